@@ -51,7 +51,7 @@ if(FAM_LIBRARY)
   set_target_properties(_core PROPERTIES INSTALL_RPATH "${library_directory}")
 
   # Only for clang-tidy. The package compiles the shim itself, for the PyTorch that it finds.
-  add_library(torch-shim OBJECT EXCLUDE_FROM_ALL libfam/torch/shim.cpp)
+  add_library(torch-shim OBJECT EXCLUDE_FROM_ALL libfam/torch/_offload/native/cpu.cpp)
   target_include_directories(torch-shim SYSTEM PRIVATE ${FAM_TORCH_INCLUDES})
 else()
   add_subdirectory("${sources}" library EXCLUDE_FROM_ALL)

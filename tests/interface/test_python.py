@@ -31,7 +31,8 @@ class Module:
             if isinstance(node, ast.ClassDef | ast.FunctionDef) and node.name == name:
                 return self, node
             if isinstance(node, ast.ImportFrom) and name in (each.name for each in node.names):
-                (path,) = self.path.parents[node.level - 1].glob(f"{node.module}.py*")
+                pattern = node.module.replace(".", "/") + ".py*"
+                (path,) = self.path.parents[node.level - 1].glob(pattern)
                 return Module(path).find(name)
         raise AssertionError(f"{self.path} exports {name}, but does not define or import it")
 

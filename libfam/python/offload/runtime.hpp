@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 #pragma once
 
-#include "python/libfam/torch/runtime.hpp"
+#include "python/libfam/torch/_offload/native/runtime.hpp"
 
 namespace fam::offload {
 

@@ -13,7 +13,7 @@
 #include <string>
 #include <vector>
 
-#include "python/libfam/torch/runtime.hpp"
+#include "python/libfam/torch/_offload/native/runtime.hpp"
 #include "python/offload/snapshot.hpp"
 
 namespace fam::offload {

@@ -11,8 +11,8 @@ Importing it also registers the backend "fam" with torch.distributed.
 import torch.distributed
 
 from ._embedding import Adagrad, EmbeddingBag
-from ._offload import Offload, OffloadWarning, offload
-from ._stats import Stats
+from ._offload.block import Offload, OffloadWarning, offload
+from ._offload.stats import Stats
 
 __all__ = ["Adagrad", "EmbeddingBag", "Offload", "OffloadWarning", "Stats", "offload"]
 

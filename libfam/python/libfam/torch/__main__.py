@@ -5,8 +5,9 @@ import sys
 
 from .. import Error
 from ._build import build
+from ._offload import shim
 
 try:
-    print(build())
+    print(build(shim.LIBRARY))
 except Error as error:
     sys.exit(f"libfam: {error.strerror}")

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Compiles shim.cpp. PyTorch's C++ interface changes with each release, so no wheel can hold it."""
+"""Compiles the C++ that uses PyTorch, whose interface changes with each release."""
 
 import errno
 import hashlib
@@ -8,16 +8,26 @@ import shlex
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import torch
 
 from .._errors import error
 
-SOURCES = [Path(__file__).with_name(name) for name in ("shim.cpp", "runtime.hpp")]
 FLAGS = ["-std=c++20", "-O2", "-DNDEBUG", "-fPIC", "-fvisibility=hidden", "-shared"]
 TORCH = Path(torch.__file__).parent
 DEADLINE_SECONDS = 1800
+
+
+@dataclass(frozen=True)
+class Library:
+    """A shared library that is made for the PyTorch that is installed."""
+
+    sources: Sequence[Path]
+    headers: Sequence[Path] = ()  # a change to one makes it stale too
+    options: Sequence[str] = ()  # of the compiler and the linker
 
 
 def include_directories() -> list[Path]:
@@ -25,21 +35,23 @@ def include_directories() -> list[Path]:
     return [TORCH / "include", (TORCH / "lib/libc10.so").resolve().parents[1] / "include"]
 
 
-def _cached_path() -> Path:
-    library = (TORCH / "lib/libtorch_cpu.so").resolve()
-    build = (torch.__version__, torch.version.git_version, library, library.stat().st_size, FLAGS)
-    digest = hashlib.sha256(repr(build).encode() + b"".join(s.read_bytes() for s in SOURCES))
+def _cached_path(library: Library) -> Path:
+    core = (TORCH / "lib/libtorch_cpu.so").resolve()
+    inputs = (torch.__version__, torch.version.git_version, core, core.stat().st_size)
+    digest = hashlib.sha256(repr((inputs, FLAGS, list(library.options))).encode())
+    for file in (*library.sources, *library.headers):
+        digest.update(file.read_bytes())
     cache = os.environ.get("XDG_CACHE_HOME", "")
     root = Path(cache) if os.path.isabs(cache) else Path.home() / ".cache"
     return root / "fam/torch-shim" / f"{digest.hexdigest()[:16]}.so"
 
 
-def _compile(output: Path) -> None:
+def _compile(library: Library, output: Path) -> None:
     compiler = shlex.split(os.environ.get("CXX") or "c++")
-    command = [*compiler, *FLAGS, str(SOURCES[0]), "-o", str(output)]
+    command = [*compiler, *FLAGS, *map(str, library.sources), "-o", str(output)]
     command += [f"-D_GLIBCXX_USE_CXX11_ABI={torch.compiled_with_cxx11_abi():d}"]
     command += [f"-isystem{directory}" for directory in include_directories()]
-    command += [f"-L{TORCH}/lib", "-ltorch_cpu", "-lc10"]
+    command += [f"-L{TORCH}/lib", *library.options, "-ltorch_cpu", "-lc10"]
     what = f"cannot compile libfam's part for PyTorch {torch.__version__}"
     try:
         result = subprocess.run(
@@ -52,9 +64,9 @@ def _compile(output: Path) -> None:
         raise error(errno.ENOEXEC, f"{what}; {remedy}:\n{result.stderr[-4000:]}")
 
 
-def build() -> Path:
-    """The shim for the PyTorch that is installed, from the user's cache if it is there."""
-    path = _cached_path()
+def build(library: Library) -> Path:
+    """From the user's cache, if it is there."""
+    path = _cached_path(library)
     if path.exists():
         return path
     try:
@@ -68,6 +80,6 @@ def build() -> Path:
     with scratch:
         print(f"libfam: compiling for PyTorch {torch.__version__}, once", file=sys.stderr)
         output = Path(scratch.name, path.name)
-        _compile(output)
+        _compile(library, output)
         output.replace(path)
     return path

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 // All that depends on PyTorch's C++ interface: an allocator, and an observer of operators. Neither
-// changes what is dispatched, so results cannot differ. _shim.py compiles and calls this file.
+// changes what is dispatched, so results cannot differ. ../shim.py compiles and calls this file.
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/record_function.h>
 #include <c10/core/CPUAllocator.h>

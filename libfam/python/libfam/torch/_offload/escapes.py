@@ -12,9 +12,9 @@ from collections.abc import Callable, Iterator
 import torch
 import torch.utils.dlpack
 
-from .._core import Session
-from . import _shim, _state
-from ._aliases import storage_of
+from ..._core import Session
+from . import shim, state
+from .aliases import storage_of
 
 Call = Callable[..., object]
 
@@ -38,9 +38,9 @@ def _copying(write: Call) -> Call:
     def readable(value: object, stack: contextlib.ExitStack) -> object:
         if not (isinstance(value, torch.UntypedStorage) and value.device.type == "cpu"):
             return value
-        stack.enter_context(_state.not_adopted(value))
+        stack.enter_context(state.not_adopted(value))
         value.data_ptr()  # ends copy-on-write, under which it has no owner
-        return _shim.copy_out(value) if _shim.owner(value) == _shim.Owner.BLOCK else value
+        return shim.copy_out(value) if shim.owner(value) == shim.Owner.BLOCK else value
 
     @functools.wraps(write)
     def wrapper(*arguments: object, **options: object) -> object:
@@ -61,12 +61,12 @@ def _exporting(view: Call) -> Call:
         storage = storage_of(tensor)
         if storage is None:
             return view(tensor, *arguments, **options)
-        with _state.not_adopted(storage):
+        with state.not_adopted(storage):
             storage.data_ptr()  # ends copy-on-write
             # An array that was made past this wrapper points into the tiers, and must stay right.
-            has_array = not storage.resizable() and storage not in _state.joined_unresizable
-            if _shim.owner(storage) == _shim.Owner.BLOCK and not has_array:
-                _shim.export(storage)
+            has_array = not storage.resizable() and storage not in state.joined_unresizable
+            if shim.owner(storage) == shim.Owner.BLOCK and not has_array:
+                shim.export(storage)
             return view(tensor, *arguments, **options)
 
     return wrapper

@@ -12,12 +12,13 @@ from typing import Literal, Self
 import torch
 from torch.optim import Optimizer
 
-from .. import _core
-from .._errors import Error, error
-from .._tier import Tier
-from . import _escapes, _shim, _state
-from ._aliases import storage_of
-from ._stats import Stats
+from ... import _core
+from ..._errors import Error, error
+from ..._tier import Tier
+from . import escapes, shim
+from .aliases import storage_of
+from .state import Named, State, adopt
+from .stats import Stats
 
 Policy = Literal["planned", "swap", "lru"]
 
@@ -30,7 +31,7 @@ class OffloadWarning(RuntimeWarning):
 
 
 @contextlib.contextmanager
-def _claim(state: _state.State) -> Iterator[None]:
+def _claim(state: State) -> Iterator[None]:
     # This also keeps them alive, and so their ids unique.
     named: list[tuple[str, object]] = [("the model", state.model)]
     named += [(repr(name), parameter) for name, parameter in state.parameters()]
@@ -67,7 +68,7 @@ class Offload:
 
     def __init__(
         self,
-        state: _state.State,
+        state: State,
         tiers: Sequence[Tier],
         hbm: int,
         slab: int,
@@ -75,7 +76,7 @@ class Offload:
         strict: bool,
         fabric: _core.Fabric | None,
     ) -> None:
-        self._state: _state.State | None = state
+        self._state: State | None = state
         self._hbm = hbm
         self._tiers: list[tuple[str, int, int, str | os.PathLike[str] | None, int]] = [
             ("hbm", hbm, 0, None, 0)
@@ -92,23 +93,23 @@ class Offload:
         self._thread = 0
         self._unmanaged_before_update = 0
         self._steps_to_label = 0
-        self._gradients: list[_state.Named] = []  # each one's label, and its parameter
+        self._gradients: list[Named] = []  # each one's label, and its parameter
 
     def __enter__(self) -> Self:
         state = self._state
         if state is None or self._session is not None:
             raise error(errno.EBUSY, "this offload block was entered before; call offload() again")
         state.check()
-        _shim.load()
+        shim.load()
         with contextlib.ExitStack() as stack:
             stack.enter_context(_claim(state))
-            stack.enter_context(_escapes.guarded())
+            stack.enter_context(escapes.guarded())
             fabric = self._fabric or stack.enter_context(_core.Fabric())
             session = _core.open_session(fabric, self._tiers, *self._settings)
             stack.callback(session.close)
             self._session, self._thread = session, threading.get_ident()
             self._adopt(state)
-            stack.enter_context(_shim.observing())
+            stack.enter_context(shim.observing())
             for optimizer in state.optimizers:
                 stack.enter_context(optimizer.register_step_pre_hook(self._before_update))
                 stack.enter_context(optimizer.register_step_post_hook(self._after_update))
@@ -134,7 +135,7 @@ class Offload:
 
     def paused(self) -> contextlib.AbstractContextManager[None]:
         """A context in which nothing moves, so that system calls may use any tensor's address."""
-        return _escapes.paused(self._opened())
+        return escapes.paused(self._opened())
 
     def save_recording(self, path: str | os.PathLike[str]) -> None:
         """Write the last whole step to a file, for `famctl report` and `famctl budget`."""
@@ -186,9 +187,9 @@ class Offload:
         if session.is_open:
             self._warn_of_excess()
 
-    def _adopt(self, state: _state.State) -> None:
+    def _adopt(self, state: State) -> None:
         tensors = state.tensors()
-        if left := _state.adopt(tensors):
+        if left := adopt(tensors):
             self._warn(
                 "shared",
                 f"{len(left)} tensors, such as {left[0]!r}, share their memory with an array or "
@@ -199,7 +200,7 @@ class Offload:
         # An optimizer makes its state in its first update.
         self._steps_to_label = 1
 
-    def _label(self, tensors: Sequence[_state.Named]) -> None:
+    def _label(self, tensors: Sequence[Named]) -> None:
         session = self._opened()
         storages = [(name, storage_of(tensor)) for name, tensor in tensors]
         named = {storage.data_ptr(): name for name, storage in storages if storage is not None}
@@ -258,5 +259,5 @@ def offload(
     if not all(isinstance(tier, Tier) for tier in lower):
         raise TypeError("`lower` holds something else than tiers; give a list of libfam.Tier")
     slab_size = 0 if slab is None else _size("slab", slab)
-    state = _state.State(model, checked)
+    state = State(model, checked)
     return Offload(state, lower, _size("hbm", hbm), slab_size, policy, bool(strict), fabric)

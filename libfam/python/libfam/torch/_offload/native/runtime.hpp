@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-// The contract between shim.cpp, which knows PyTorch, and libfam._core, which knows pools.
+// The contract between cpu.cpp, which knows PyTorch, and libfam._core, which knows pools.
 // Different compilers may build the two, so no exception and no type of the standard library
 // crosses it.
 #pragma once

@@ -11,10 +11,10 @@ from pathlib import Path
 
 import torch
 
-from .._errors import error
-from . import _shim
-from ._aliases import Users, pointed_into, storage_of
-from ._shim import Owner
+from ..._errors import error
+from . import shim
+from .aliases import Users, pointed_into, storage_of
+from .shim import Owner
 
 Named = tuple[str, torch.Tensor]
 
@@ -130,17 +130,17 @@ def adopt(tensors: Sequence[Named]) -> list[str]:
             if storage is None or storage in _in_use:
                 continue
             storage.data_ptr()  # ends copy-on-write, under which it has no owner
-            if _shim.owner(storage) != Owner.BLOCK:
+            if shim.owner(storage) != Owner.BLOCK:
                 users = outside.setdefault(id(storage), Users(storage))
                 users.add(tensor)
                 names.setdefault(users, name)
 
         staying = pointed_into(list(names), gradients)
         free = [users for users in names if users not in staying]
-        movable = [users for users in free if _shim.owner(users.storage) == Owner.TORCH]
-        foreign = [users for users in free if _shim.owner(users.storage) == Owner.OTHER]
+        movable = [users for users in free if shim.owner(users.storage) == Owner.TORCH]
+        foreign = [users for users in free if shim.owner(users.storage) == Owner.OTHER]
         for users in movable + _mapped_alone(foreign):
-            _shim.adopt(users.storage, names.pop(users))
+            shim.adopt(users.storage, names.pop(users))
             if not users.storage.resizable():
                 joined_unresizable.add(users.storage)
     return list(names.values())

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The calls of shim.cpp."""
+"""The calls of native/cpu.cpp."""
 
 import contextlib
 import ctypes
@@ -8,14 +8,17 @@ import errno
 import mmap
 import threading
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import torch
 
-from .. import _core
-from .._errors import error
-from ._build import build
+from ... import _core
+from ..._errors import error
+from .._build import Library, build
 
+NATIVE = Path(__file__).with_name("native")
+LIBRARY = Library([NATIVE / "cpu.cpp"], sorted(NATIVE.glob("*.hpp")))
 _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "install": (None, ctypes.c_void_p),
     "observe": (ctypes.c_uint64,),
@@ -42,7 +45,7 @@ def load() -> None:
     with _loading:
         if _calls:
             return
-        library = ctypes.CDLL(str(build()))
+        library = ctypes.CDLL(str(build(LIBRARY)))
         for name, (result, *arguments) in _SIGNATURES.items():
             call = library[f"fam_torch_{name}"]
             call.restype, call.argtypes = result, arguments
