@@ -26,7 +26,7 @@ MAKEFLAGS += --no-print-directory --no-builtin-rules
 .SILENT:
 .PHONY: all demo test lint format bench python host qemu kmod clean help
 .PHONY: deb test-deb baselines
-.PHONY: install uninstall chaos fuzz test-debug debug-kernel qtest kernel kernel-tools build-packages
+.PHONY: install uninstall chaos fuzz test-debug debug-kernel cuda qtest kernel kernel-tools build-packages
 
 # These reach the scripts through the environment, so that neither make nor a
 # shell ever expands them.
@@ -126,6 +126,9 @@ kernel: build-packages
 # The test runner asks for these, as its chosen suites need them.
 qtest: qemu
 	qemu-device/build-qemu.sh qtest
+
+cuda:
+	tools/make/cuda.sh build
 
 debug-kernel:
 	tools/make/packages.sh check build debug

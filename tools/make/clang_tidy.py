@@ -29,8 +29,9 @@ TOOL_FLAGS += [f"--extra-arg={flag}" for flag in ANALYSER_FLAGS]
 GCC_ONLY = ("-fvect-cost-model=",)
 DEADLINE_SECONDS = 1200
 ROOT = Path.cwd()
-# The second is there after `make python`.
-DATABASES = [ROOT / f"build/{tree}/compile_commands.json" for tree in ("cmake", "python/cmake")]
+# The second is there after `make python`, and the third after `cuda.sh configure`.
+TREES = ("cmake", "python/cmake", "cuda/cmake")
+DATABASES = [ROOT / f"build/{tree}/compile_commands.json" for tree in TREES]
 
 
 @dataclass(frozen=True)

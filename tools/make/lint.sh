@@ -128,6 +128,7 @@ check_clang_tidy() {
   tools/make/kernel.sh tools
   tools/make/cmake.sh configure
   [[ " $*" != *" libfam/python/"* ]] || tools/make/python.sh install
+  [[ " $*" != *" tests/device/cuda/"* && $* != */_offload/native/* ]] || tools/make/cuda.sh configure
   /usr/bin/python3 tools/make/clang_tidy.py "$@"
 }
 
