@@ -9,6 +9,7 @@
 #include <fmt/core.h>
 
 #include "base/size.hpp"
+#include "fambench/step_builder.hpp"
 #include "plan/simulate.hpp"
 
 namespace fam::bench {
@@ -16,21 +17,20 @@ namespace {
 
 using plan::Access;
 using plan::kNone;
-using Tensor = uint32_t;  // a block
-using Tensors = std::vector<Tensor>;
 
 constexpr uint64_t kFloat = 4;
-constexpr uint64_t kFlopsPerNano = 100;
-constexpr uint64_t kBytesPerNano = 20;
-constexpr plan::Nanos kDispatch = 5'000;
+constexpr Processor kCpu{
+    .flops_per_nano = 100, .bytes_per_nano = 20, .dispatch = 5'000, .alignment = base::kPageSize};
 constexpr plan::Nanos kMoveCost = 20'000;
 constexpr plan::Nanos kLatency = 2'000;
 
 // What a layer's backward pass reads, beside the gradient and the weights.
 enum class Saves : uint8_t { kNothing, kInputs, kOutput };
 
-class Tape {
+class Tape : StepBuilder {
  public:
+  Tape() : StepBuilder(kCpu) {}
+
   Tensor input(uint64_t floats) {
     const Tensor batch = block("batch", floats * kFloat);
     run("load", 0, {{batch, Access::kOverwrite}});
@@ -58,7 +58,7 @@ class Tape {
 
   // The last layer's output is the loss.
   plan::Step finish() && {
-    gradients_.assign(step_.blocks.size(), kNone);
+    gradients_.assign(step().blocks.size(), kNone);
     run("seed", 0, {gradient_of(layers_.back().output)});
     std::for_each(layers_.rbegin(), layers_.rend(), [&](const Layer& one) { backward(one); });
     for (const Layer& one : layers_) {
@@ -69,10 +69,10 @@ class Tape {
     // Gradients are freed together, after the optimizer.
     for (const Layer& one : layers_) {
       if (one.weights != kNone) {
-        step_.blocks[gradients_[one.weights]].dies = step_.operators.size() - 1;
+        step().blocks[gradients_[one.weights]].dies = step().operators.size() - 1;
       }
     }
-    return std::move(step_);
+    return std::move(step());
   }
 
  private:
@@ -85,36 +85,13 @@ class Tape {
     uint64_t flops;
   };
 
-  Tensor lasting(std::string label, uint64_t bytes) {
-    step_.blocks.push_back(
-        {base::round_up(bytes, base::kPageSize), kNone, kNone, std::move(label)});
-    return step_.blocks.size() - 1;
-  }
-
-  // Born in the next operator; it dies with its last use.
-  Tensor block(std::string label, uint64_t bytes) {
-    const Tensor made = lasting(std::move(label), bytes);
-    step_.blocks[made].born = step_.operators.size();
-    return made;
-  }
-
-  void run(std::string label, uint64_t flops, std::vector<plan::Use> uses) {
-    uint64_t bytes = 0;
-    for (const plan::Use& use : uses) {
-      plan::Block& used = step_.blocks[use.block];
-      bytes += used.size * (use.access == Access::kWrite ? 2 : 1);
-      used.dies = used.lasts() ? kNone : step_.operators.size();
-    }
-    const auto work = static_cast<plan::Nanos>(flops / kFlopsPerNano + bytes / kBytesPerNano);
-    step_.operators.push_back({kDispatch + work, std::move(uses), std::move(label)});
-  }
-
   // The use that makes the gradient, or adds to it.
   plan::Use gradient_of(Tensor tensor) {
     if (gradients_[tensor] != kNone) {
       return {gradients_[tensor], Access::kWrite};
     }
-    gradients_[tensor] = block(step_.blocks[tensor].label + " gradient", step_.blocks[tensor].size);
+    gradients_[tensor] =
+        block(step().blocks[tensor].label + " gradient", step().blocks[tensor].size);
     return {gradients_[tensor], Access::kOverwrite};
   }
 
@@ -137,7 +114,7 @@ class Tape {
   }
 
   void adam(const Layer& one) {
-    const uint64_t size = step_.blocks[one.weights].size;
+    const uint64_t size = step().blocks[one.weights].size;
     const Tensor gradient = gradients_[one.weights];
     const Tensor mean = lasting(one.name + " mean", size);
     const Tensor variance = lasting(one.name + " variance", size);
@@ -148,7 +125,6 @@ class Tape {
     run("adam update", 0, {{one.weights, Access::kWrite}, {mean}, {root}});
   }
 
-  plan::Step step_;
   std::vector<Layer> layers_;
   Tensors gradients_;
 };
