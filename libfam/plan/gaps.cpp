@@ -2,6 +2,7 @@
 #include "plan/gaps.hpp"
 
 #include <algorithm>
+#include <array>
 
 namespace fam::plan {
 namespace {
@@ -15,7 +16,8 @@ struct Touch {
 // Walks along one block's life.
 class Walk {
  public:
-  Walk(Gaps& gaps, uint32_t block) : gaps_(gaps), block_(block) {}
+  Walk(Gaps& gaps, uint32_t block, std::span<const int64_t> isolated)
+      : gaps_(gaps), block_(block), isolated_(isolated) {}
 
   void lasting(std::vector<Touch>& touches) {
     const auto anchor = std::ranges::find(touches, false, &Touch::excess);
@@ -90,13 +92,25 @@ class Walk {
     if (ending != Ending::kFetch && !gap_.leave_by) {
       gap_.leave_by = ending == Ending::kDeath ? gap_.end - 1 : gap_.end;
     }
-    if (gap_.end > gap_.first) {
+    // Even between two uses in a row, a block can leave and return to another place.
+    const bool isolates = touches_isolated();
+    gap_.forced = gap_.forced || isolates;
+    if (gap_.end > gap_.first || (isolates && gap_.leaves && ending != Ending::kDeath)) {
       gaps_.all.push_back(gap_);
     }
   }
 
+  [[nodiscard]] bool touches_isolated() const {
+    return std::ranges::any_of(
+        std::array{-gaps_.count, int64_t{0}, gaps_.count}, [&](int64_t shift) {
+          const auto next = std::ranges::lower_bound(isolated_, gap_.first - 1 - shift);
+          return next != isolated_.end() && *next + shift <= gap_.end;
+        });
+  }
+
   Gaps& gaps_;
   uint32_t block_;
+  std::span<const int64_t> isolated_;
   Gap gap_;
   static constexpr int64_t kNever = INT64_MIN;
   int64_t last_write_ = kNever;
@@ -104,7 +118,7 @@ class Walk {
 
 }  // namespace
 
-Gaps::Gaps(const Step& recorded)
+Gaps::Gaps(const Step& recorded, std::span<const uint64_t> parts, std::span<const int64_t> isolated)
     : step(recorded),
       count(std::ssize(step.operators)),
       budget(static_cast<int64_t>(step.tiers[0].budget)),
@@ -113,7 +127,7 @@ Gaps::Gaps(const Step& recorded)
       live(live_bytes(step)) {
   std::vector<std::vector<Touch>> touches(step.blocks.size());
   for (int64_t op = 0; op < count; ++op) {
-    for (const Use& use : take_excess(step, resident[op])) {
+    for (const Use& use : take_excess(step, resident[op], parts)) {
       touches[use.block].push_back({op, use.access, true});
     }
     for (const Use& use : resident[op]) {
@@ -122,9 +136,9 @@ Gaps::Gaps(const Step& recorded)
   }
   for (uint32_t index = 0; index < step.blocks.size(); ++index) {
     if (const Block& block = step.blocks[index]; block.lasts()) {
-      Walk(*this, index).lasting(touches[index]);
+      Walk(*this, index, isolated).lasting(touches[index]);
     } else {
-      Walk(*this, index).mortal(touches[index], block.born, block.dies);
+      Walk(*this, index, isolated).mortal(touches[index], block.born, block.dies);
     }
   }
   std::ranges::stable_sort(excess, {}, &ExcessUse::op);

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "plan/model.hpp"
@@ -28,7 +29,7 @@ struct Gap {
   std::optional<int64_t> last_write;  // in tier 0, before the gap; may be negative
   bool leaves = true;                 // false if the block was never in tier 0
   Ending ending = Ending::kFetch;
-  bool forced = false;              // it holds an excess use
+  bool forced = false;              // it holds an excess use, or touches an isolated operator
   std::optional<int64_t> leave_by;  // an operator that must find the block gone
   int64_t fetch_from = 0;           // the fetch waits for the operators before this one
 };
@@ -40,8 +41,11 @@ struct ExcessUse {
 };
 
 struct Gaps {
-  // `recorded` has passed check_runnable(), and outlives this.
-  explicit Gaps(const Step& recorded);
+  // `recorded` has passed check_runnable(), and outlives this. `parts` are as in take_excess().
+  // Tier 0 is emptied before and after each of the `isolated` operators, which are in order, so
+  // that their operands may take any place.
+  explicit Gaps(const Step& recorded, std::span<const uint64_t> parts = {},
+                std::span<const int64_t> isolated = {});
 
   const Step& step;
   int64_t count;  // of operators

@@ -10,6 +10,10 @@
 // To commit a move is to make the compute stream wait for it. Only then is an eviction's room free.
 // So a fetch that is launched too early for its room stalls compute, and one launched late idles
 // the link.
+//
+// Every move has a `needed_by`. A drop may start while the write-back in its `waits_for` is on its
+// way; the two have the same `needed_by`, and a fetch that waits for one names both. The plan also
+// keeps the promises in plan.hpp, so simulate() can run it.
 #pragma once
 
 #include <cstdint>

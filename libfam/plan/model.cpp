@@ -89,12 +89,47 @@ std::vector<int64_t> live_bytes(const Step& step) {
   return live;
 }
 
-std::vector<Use> take_excess(const Step& step, std::vector<Use>& operands) {
+std::optional<std::vector<size_t>> fit_in_parts(const Step& step, std::span<const Use> operands,
+                                                std::span<const uint64_t> parts) {
+  constexpr size_t kEffort = 20'000;  // in parts tried, beyond one for each operand
+  const auto size_of = [&](size_t index) { return step.blocks[operands[index].block].size; };
+  std::vector<size_t> order(operands.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater{}, size_of);
+  // No solution needs more parts than there are operands, and the largest serve best.
+  parts = parts.first(std::min(parts.size(), order.size()));
+  std::vector<uint64_t> rooms(parts.begin(), parts.end());
+  if (bytes_of(step, operands) > std::reduce(rooms.begin(), rooms.end())) {
+    return std::nullopt;
+  }
+  std::vector<size_t> chosen(order.size());
+  size_t placed = 0;
+  for (size_t effort = kEffort + order.size(); placed < order.size(); --effort) {
+    size_t& part = chosen[order[placed]];
+    if (effort == 0 || (part == rooms.size() && placed == 0)) {
+      return std::nullopt;
+    }
+    if (part == rooms.size()) {
+      part = 0;
+      --placed;
+      rooms[chosen[order[placed]]++] += size_of(order[placed]);
+    } else if (size_of(order[placed]) <= rooms[part]) {
+      rooms[part] -= size_of(order[placed++]);
+    } else {
+      ++part;
+    }
+  }
+  return chosen;
+}
+
+std::vector<Use> take_excess(const Step& step, std::vector<Use>& operands,
+                             std::span<const uint64_t> parts) {
+  parts = parts.empty() ? std::span(&step.tiers[0].budget, 1) : parts;
   std::vector<Use> excess;
-  uint64_t room = step.tiers[0].budget;
-  if (bytes_of(step, operands) <= room) {
+  if (bytes_of(step, operands) <= parts[0] || fit_in_parts(step, operands, parts)) {
     return excess;
   }
+  std::vector<uint64_t> rooms(parts.begin(), parts.end());
   // An operand that is read and written would cross the link twice.
   std::vector<Use> ranked = std::exchange(operands, {});
   std::ranges::stable_sort(ranked, std::greater{}, [&](const Use& use) {
@@ -102,8 +137,11 @@ std::vector<Use> take_excess(const Step& step, std::vector<Use>& operands) {
   });
   for (const Use& use : ranked) {
     const uint64_t size = step.blocks[use.block].size;
-    (size <= room ? operands : excess).push_back(use);
-    room -= size <= room ? size : 0;
+    const auto room = std::ranges::find_if(rooms, [&](uint64_t left) { return size <= left; });
+    (room != rooms.end() ? operands : excess).push_back(use);
+    if (room != rooms.end()) {
+      *room -= size;
+    }
   }
   std::ranges::sort(operands, {}, &Use::block);
   return excess;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -27,8 +28,15 @@ Access access_to(std::span<const Use> operands, uint32_t block);
 std::vector<int64_t> live_bytes(const Step& step);
 bool crosses_steps(const Block& block);
 
-// Takes the operands that do not fit in tier 0 out of `operands`, and returns them.
-std::vector<Use> take_excess(const Step& step, std::vector<Use>& operands);
+// Tier 0 may lie in several parts, whose sizes are `parts`, largest first. Returns a part for each
+// operand such that all fit at once. That is bin packing, so it gives up after a fixed effort.
+std::optional<std::vector<size_t>> fit_in_parts(const Step& step, std::span<const Use> operands,
+                                                std::span<const uint64_t> parts);
+
+// Takes the operands that do not fit in tier 0 out of `operands`, and returns them. With no
+// `parts`, tier 0 is one part as large as its budget.
+std::vector<Use> take_excess(const Step& step, std::vector<Use>& operands,
+                             std::span<const uint64_t> parts = {});
 
 Time move_time(const Step& step, MoveKind kind, uint32_t tier, uint64_t bytes);
 // What an operator loses by using an operand where it lies.

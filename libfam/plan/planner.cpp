@@ -1,14 +1,13 @@
 // SPDX-License-Identifier: MIT
-// The search for a good plan. Its effort depends on the step's size alone, never on a clock.
+#include "plan/planner.hpp"
+
 #include <algorithm>
 #include <array>
 #include <limits>
 #include <optional>
 #include <utility>
 
-#include "plan/plan.hpp"
 #include "plan/schedule.hpp"
-#include "plan/select.hpp"
 #include "plan/timing.hpp"
 
 namespace fam::plan {
@@ -24,36 +23,14 @@ constexpr double kTrafficWeight = 0.02;
 // For the search among single gaps, in gaps and operators scheduled.
 constexpr size_t kPolishEffort = 200'000;
 
-// The state after a step. Each event overrules those before it, so any start leads there.
 std::vector<Place> start_of(const Gaps& gaps, const std::vector<Trip>& trips, const Plan& plan) {
-  const Step& step = gaps.step;
-  std::vector<Place> places(step.blocks.size(), Place{.resident = true});
+  std::vector<Place> places(gaps.step.blocks.size(), Place{.resident = true});
   for (const Trip& trip : trips) {
     if (const Gap& gap = gaps.all[trip.gap]; gap.ending == Ending::kNever) {
       places[gap.block] = {false, trip.tier};
     }
   }
-  auto move = plan.moves.begin();
-  auto excess = plan.excess.begin();
-  for (uint32_t op = 0; op < gaps.count; ++op) {
-    for (; move != plan.moves.end() && move->after == op; ++move) {
-      const bool fetches = move->kind == MoveKind::kFetch;
-      places[move->block] = {fetches || move->kind == MoveKind::kWriteBack,
-                             fetches && !move->keeps_copy ? kNone : move->tier};
-    }
-    for (; excess != plan.excess.end() && excess->op == op; ++excess) {
-      places[excess->block] = {false, excess->tier};
-    }
-    for (const Use& use : gaps.resident[op]) {
-      if (use.access != Access::kRead) {
-        places[use.block] = {.resident = true};
-      }
-    }
-  }
-  for (size_t block = 0; block < places.size(); ++block) {
-    places[block] = crosses_steps(step.blocks[block]) ? places[block] : Place{};
-  }
-  return places;
+  return places_after(gaps, plan, std::move(places));
 }
 
 std::optional<std::vector<Trip>> place_somehow(const Gaps& gaps, const Choice& chosen,
@@ -75,33 +52,43 @@ std::array<int64_t, 2> origins_of(const Gaps& gaps) {
   return {std::ranges::max_element(gaps.live) - gaps.live.begin(), 0};
 }
 
+std::vector<Time> settled_clock(const Gaps& gaps, const Plan& plan, double stretch) {
+  constexpr size_t kSteps = 3;
+  const Timing timing = time_plan(gaps.step, gaps.operands, plan, kSteps, stretch);
+  const size_t first = (kSteps - 1) * gaps.count;
+  std::vector<Time> clock;
+  clock.reserve(gaps.count + 1);
+  for (size_t op = first; op <= timing.operators.size(); ++op) {
+    clock.push_back(timing.gate(op) - timing.gate(first));
+  }
+  return clock;
+}
+
+Time cost_given(const Gaps& gaps, const Plan& plan, Time step_time) {
+  return step_time + kStretchWeight * settled_clock(gaps, plan, kStretch).back() +
+         kTrafficWeight * traffic_time(gaps.step, plan);
+}
+
 class Search {
  public:
   explicit Search(const Gaps& gaps)
       : gaps_(gaps), compute_(static_cast<Time>(compute_time(gaps.step))) {}
 
-  Plan run() {
-    const Style first{{.stripe = true}, compute_ / 50};
-    for (const int64_t origin : origins_of(gaps_)) {
-      origin_ = consider(select(gaps_, origin), first) ? origin : origin_;
+  std::optional<Plan> run(std::optional<Tuning>& tuning) {
+    if (tuning) {
+      consider(select(gaps_, tuning->origin, tuning->lead, tuning->clock), tuning->style);
     }
     if (best_.cost == kForever) {
-      fail_no_room(gaps_.step);
+      explore(tuning);
     }
-    if (!best_.plan.moves.empty()) {
-      vary_lead();
-      vary_style();
-      polish();
+    if (best_.cost == kForever) {
+      return std::nullopt;
     }
     best_.plan.start = start_of(gaps_, best_.trips, best_.plan);
     return std::move(best_.plan);
   }
 
  private:
-  struct Style {
-    CopyPolicy policy;
-    Time margin = 0;
-  };
   struct Candidate {
     Choice chosen;
     Style style;
@@ -111,16 +98,17 @@ class Search {
     Time cost = kForever;
   };
 
-  [[nodiscard]] std::vector<Time> settled_clock(const Plan& plan, double stretch) const {
-    constexpr size_t kSteps = 3;
-    const Timing timing = time_plan(gaps_.step, gaps_.operands, plan, kSteps, stretch);
-    const size_t first = (kSteps - 1) * gaps_.count;
-    std::vector<Time> clock;
-    clock.reserve(gaps_.count + 1);
-    for (size_t op = first; op <= timing.operators.size(); ++op) {
-      clock.push_back(timing.gate(op) - timing.gate(first));
+  void explore(std::optional<Tuning>& tuning) {
+    const Style first{{.stripe = true}, compute_ / 50};
+    for (const int64_t origin : origins_of(gaps_)) {
+      origin_ = consider(select(gaps_, origin), first) ? origin : origin_;
     }
-    return clock;
+    if (!best_.plan.moves.empty()) {
+      const Lead lead = vary_lead();
+      vary_style();
+      polish();
+      tuning = {origin_, lead, best_.style, best_.clock};
+    }
   }
 
   // Returns whether it is the best so far.
@@ -130,9 +118,8 @@ class Search {
     if (!plan) {
       return false;
     }
-    std::vector<Time> clock = settled_clock(*plan, 1);
-    const Time cost = clock.back() + kStretchWeight * settled_clock(*plan, kStretch).back() +
-                      kTrafficWeight * traffic_time(gaps_.step, *plan);
+    std::vector<Time> clock = settled_clock(gaps_, *plan, 1);
+    const Time cost = cost_given(gaps_, *plan, clock.back());
     if (cost >= best_.cost) {
       return false;
     }
@@ -141,7 +128,7 @@ class Search {
   }
 
   // More lead lets moves overlap, but takes room and so causes more of them.
-  void vary_lead() {
+  Lead vary_lead() {
     Lead best;
     const auto attempt = [&](Lead lead) {
       const Choice chosen = select(gaps_, origin_, lead, best_.clock);
@@ -153,6 +140,7 @@ class Search {
     for (const double moves : {0.25, 2.0, 4.0}) {
       attempt({moves, best.wait});
     }
+    return best;
   }
 
   void vary_style() {
@@ -202,31 +190,71 @@ class Search {
   Candidate best_;
 };
 
-}  // namespace
-
-Plan make_plan(const Step& step) {
-  check_runnable(step);
-  const Gaps gaps(step);
-  return Search(gaps).run();
+Plan or_no_room(const Step& step, std::optional<Plan> plan) {
+  if (!plan) {
+    fail_no_room(step);
+  }
+  return std::move(*plan);
 }
 
-Plan make_synchronous_plan(const Step& step) {
-  check_runnable(step);
-  const Gaps gaps(step);
+}  // namespace
+
+std::vector<Place> places_after(const Gaps& gaps, const Plan& plan, std::vector<Place> places) {
+  const Step& step = gaps.step;
+  auto move = plan.moves.begin();
+  auto excess = plan.excess.begin();
+  for (uint32_t op = 0; op < gaps.count; ++op) {
+    for (; move != plan.moves.end() && move->after == op; ++move) {
+      const bool fetches = move->kind == MoveKind::kFetch;
+      places[move->block] = {fetches || move->kind == MoveKind::kWriteBack,
+                             fetches && !move->keeps_copy ? kNone : move->tier};
+    }
+    for (; excess != plan.excess.end() && excess->op == op; ++excess) {
+      places[excess->block] = {false, excess->tier};
+    }
+    for (const Use& use : gaps.resident[op]) {
+      if (use.access != Access::kRead) {
+        places[use.block] = {.resident = true};
+      }
+    }
+  }
+  for (size_t block = 0; block < places.size(); ++block) {
+    places[block] = crosses_steps(step.blocks[block]) ? places[block] : Place{};
+  }
+  return places;
+}
+
+Time cost_of(const Gaps& gaps, const Plan& plan) {
+  return cost_given(gaps, plan, settled_clock(gaps, plan, 1).back());
+}
+
+std::optional<Plan> find_plan(const Gaps& gaps, std::optional<Tuning>& tuning) {
+  return Search(gaps).run(tuning);
+}
+
+std::optional<Plan> find_synchronous_plan(const Gaps& gaps) {
   std::optional<Plan> best;
   for (const int64_t origin : origins_of(gaps)) {
     if (const auto trips = place_somehow(gaps, select(gaps, origin), {})) {
       Plan plan = schedule_synchronously(gaps, *trips);
-      if (!best || traffic_time(step, plan) < traffic_time(step, *best)) {
+      if (!best || traffic_time(gaps.step, plan) < traffic_time(gaps.step, *best)) {
         plan.start = start_of(gaps, *trips, plan);
         best = std::move(plan);
       }
     }
   }
-  if (!best) {
-    fail_no_room(step);
-  }
-  return std::move(*best);
+  return best;
+}
+
+Plan make_plan(const Step& step) {
+  check_runnable(step);
+  std::optional<Tuning> tuning;
+  return or_no_room(step, find_plan(Gaps(step), tuning));
+}
+
+Plan make_synchronous_plan(const Step& step) {
+  check_runnable(step);
+  return or_no_room(step, find_synchronous_plan(Gaps(step)));
 }
 
 }  // namespace fam::plan

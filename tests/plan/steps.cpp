@@ -43,4 +43,18 @@ Step random_step(std::mt19937& random, Limits limits) {
   return step;
 }
 
+Step random_system(std::mt19937& random) {
+  const auto below = [&](uint64_t limit) { return static_cast<uint32_t>(random() % limit); };
+  Step step = random_step(random, {1 + below(16), 1 + below(12), 20, 30});
+  const uint64_t need = peak_bytes(step);
+  step.tiers = {{.budget = below(need + 2)}};
+  step.move_cost = below(3);
+  const auto path = [&] { return Path{2.5e8 * (1 + below(8)), below(3)}; };
+  for (uint32_t count = 1 + below(3); count > 0; --count) {
+    step.tiers.push_back(
+        {"", below(2) == 0 ? 2 * need : below(need + 1), below(2), path(), path()});
+  }
+  return step;
+}
+
 }  // namespace fam::plan::test

@@ -26,4 +26,7 @@ struct Limits {
 // Blocks that last, that die within the step and that die in the next. It has no tiers.
 Step random_step(std::mt19937& random, Limits limits);
 
+// A small random step with up to three lower tiers, often tight, on one or two links.
+Step random_system(std::mt19937& random);
+
 }  // namespace fam::plan::test
