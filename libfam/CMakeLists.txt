@@ -9,6 +9,7 @@ add_subdirectory(switch)
 add_subdirectory(numa)
 add_subdirectory(plan)
 add_subdirectory(pool)
+add_subdirectory(pool/device/cuda)
 add_subdirectory(service)
 add_subdirectory(table)
 
