@@ -6,8 +6,7 @@ The kernel cannot wait for a move as a load or a store does: a system call would
 
 import contextlib
 import functools
-import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import torch
 import torch.utils.dlpack
@@ -15,12 +14,7 @@ import torch.utils.dlpack
 from ..._core import Session
 from . import shim, state
 from .aliases import storage_of
-
-Call = Callable[..., object]
-
-_lock = threading.Lock()  # guards the next two
-_blocks = 0
-_wrappers = contextlib.ExitStack()
+from .wrapping import Call, Wrapped, Wrappers
 
 
 @contextlib.contextmanager
@@ -72,7 +66,7 @@ def _exporting(view: Call) -> Call:
     return wrapper
 
 
-_WRAPPED: list[tuple[object, str, Callable[[Call], Call]]] = [
+_WRAPPED: list[Wrapped] = [
     # Not torch.save itself, which the program may have imported by name.
     (torch._C.PyTorchFileWriter, "write_record", _copying),
     (torch.UntypedStorage, "_write_file", _copying),
@@ -82,31 +76,4 @@ _WRAPPED: list[tuple[object, str, Callable[[Call], Call]]] = [
     (torch.utils.dlpack, "to_dlpack", _exporting),
 ]
 
-
-@contextlib.contextmanager
-def _wrapped(holder: object, name: str, wrap: Callable[[Call], Call]) -> Iterator[None]:
-    own = vars(holder).get(name)
-    setattr(holder, name, wrap(getattr(holder, name)))
-    try:
-        yield
-    finally:
-        if own is None:
-            delattr(holder, name)
-        else:
-            setattr(holder, name, own)
-
-
-@contextlib.contextmanager
-def guarded() -> Iterator[None]:
-    global _blocks
-    try:
-        with _lock:
-            _blocks += 1
-            for call in _WRAPPED if _blocks == 1 else []:
-                _wrappers.enter_context(_wrapped(*call))
-        yield
-    finally:
-        with _lock:
-            _blocks -= 1
-            if _blocks == 0:
-                _wrappers.close()
+guarded = Wrappers(_WRAPPED).installed

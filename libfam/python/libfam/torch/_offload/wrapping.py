@@ -1,0 +1,47 @@
+# SPDX-License-Identifier: MIT
+"""Replaces calls of PyTorch with wrappers, for as long as any block needs them."""
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+Call = Callable[..., Any]
+Wrapped = tuple[object, str, Callable[[Call], Call]]  # a holder, a name in it, and its decorator
+
+
+@contextlib.contextmanager
+def _wrapped(holder: object, name: str, wrap: Callable[[Call], Call]) -> Iterator[None]:
+    own = vars(holder).get(name)
+    setattr(holder, name, wrap(getattr(holder, name)))
+    try:
+        yield
+    finally:
+        if own is None:
+            delattr(holder, name)
+        else:
+            setattr(holder, name, own)
+
+
+class Wrappers:
+    """Every thread sees them. A call must be in one set only, since sets end in any order."""
+
+    def __init__(self, calls: Iterable[Wrapped]) -> None:
+        self._calls = list(calls)
+        self._lock = threading.Lock()  # guards the next two
+        self._users = 0
+        self._installed = contextlib.ExitStack()
+
+    @contextlib.contextmanager
+    def installed(self) -> Iterator[None]:
+        try:
+            with self._lock:
+                self._users += 1
+                for call in self._calls if self._users == 1 else []:
+                    self._installed.enter_context(_wrapped(*call))
+            yield
+        finally:
+            with self._lock:
+                self._users -= 1
+                if self._users == 0:
+                    self._installed.close()
