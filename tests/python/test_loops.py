@@ -12,7 +12,6 @@ import pytest
 import torch
 from harness import DEADLINE
 from training import (
-    BUDGET,
     KIB,
     adam,
     batch,
@@ -41,19 +40,12 @@ def optimizer_maker(name, **implementation):
     return lambda model: kind(model.parameters(), lr=0.01, **options, **implementation)
 
 
-@pytest.mark.parametrize("foreach", [False, True], ids=["loop", "foreach"])
+@pytest.mark.parametrize("way", ["loop", "foreach", "fused"])
 @pytest.mark.parametrize("name", OPTIMIZERS)
-def test_optimizer(name, foreach, strict):
-    stats = compare(make_optimizer=optimizer_maker(name, foreach=foreach), strict=strict)
+def test_optimizer(name, way, strict):
+    options = {"foreach": False} if way == "loop" else {way: True}
+    stats = compare(make_optimizer=optimizer_maker(name, **options), strict=strict)
     assert (stats.steps, stats.touches, stats.excess_bytes, stats.unmanaged_bytes) == (6, 0, 0, 0)
-
-
-@pytest.mark.parametrize("name", OPTIMIZERS)
-def test_a_fused_optimizer_is_one_operator_above_the_budget(name):
-    stats = compare(make_optimizer=optimizer_maker(name, fused=True), warns="did not fit")
-    assert stats.excess_operators == 6
-    assert stats.largest_operator_bytes > BUDGET
-    assert stats.excess_bytes > 0
 
 
 def test_an_optimizer_with_a_closure(strict):

@@ -49,6 +49,7 @@ def assert_intact(model, optimizer, count):
         ({"hbm": "1M", "slab": "2M"}, errno.EINVAL, "1 MiB.*2 MiB"),
         ({"hbm": "1T"}, errno.ENOSPC, "1 TiB"),
         ({"policy": "best"}, errno.EINVAL, "'best' is no policy; choose from 'planned'"),
+        ({"update": "later"}, errno.EINVAL, "update: 'later' is unknown; choose 'step' or"),
         ({"lower": [Tier("tape", "1G")]}, errno.EINVAL, "'tape' is no kind of tier"),
         ({"lower": [Tier("ddr", "1X")]}, errno.EINVAL, "a tier's budget: '1X'"),
         ({"lower": [Tier("peer-hbm", "8M", node=7)]}, errno.ENXIO, "7"),
@@ -175,11 +176,14 @@ def test_a_failure_that_nothing_has_raised_yet_is_raised_on_leaving():
     def fused(model):
         return torch.optim.Adam(model.parameters(), fused=True)
 
-    model, optimizer = seeded(make_optimizer=fused)
+    def wide():  # its one weight fits with its gradient, but not with Adam's state too
+        return torch.nn.Linear(96, 400, bias=False)
+
+    model, optimizer = seeded(wide, fused)
     with pytest.raises(torch.OutOfMemoryError, match="512 KiB"):  # noqa: SIM117
         with offload(model, optimizer, strict=True):
             step(model, optimizer)
-    plain = seeded(make_optimizer=fused)
+    plain = seeded(wide, fused)
     step(*plain)
     assert state_of(model, optimizer) == state_of(*plain)
 

@@ -7,7 +7,7 @@ import os
 import threading
 import warnings
 from collections.abc import Iterator, Sequence
-from typing import Literal, Self
+from typing import Literal, Self, get_args
 
 import torch
 from torch.optim import Optimizer
@@ -15,12 +15,14 @@ from torch.optim import Optimizer
 from ... import _core
 from ..._errors import Error, error
 from ..._tier import Tier
-from . import escapes, shim
+from . import escapes, shim, slices
 from .aliases import storage_of
+from .backward.updater import Updater, updating
 from .state import Named, State, adopt
 from .stats import Stats
 
 Policy = Literal["planned", "swap", "lru"]
+Update = Literal["step", "backward"]
 
 _claims_lock = threading.Lock()
 _claimed: set[int] = set()  # the ids of the models and parameters that open blocks have
@@ -75,6 +77,7 @@ class Offload:
         policy: Policy,
         strict: bool,
         fabric: _core.Fabric | None,
+        update: Update,
     ) -> None:
         self._state: State | None = state
         self._hbm = hbm
@@ -87,11 +90,14 @@ class Offload:
             self._tiers.append((tier.kind, size, tier.node, tier.directory, link))
         self._settings = (slab, policy, strict)
         self._fabric = fabric
+        self._update = update
+        self._updater: Updater | None = None
         self._session: _core.Session | None = None
         self._cleanup = contextlib.ExitStack()
         self._warned: set[str] = set()
         self._thread = 0
         self._unmanaged_before_update = 0
+        self._unmanaged_in_backward = 0  # of this step's updates there
         self._steps_to_label = 0
         self._gradients: list[Named] = []  # each one's label, and its parameter
 
@@ -104,6 +110,7 @@ class Offload:
         with contextlib.ExitStack() as stack:
             stack.enter_context(_claim(state))
             stack.enter_context(escapes.guarded())
+            stack.enter_context(slices.within(self._hbm, "cpu"))
             fabric = self._fabric or stack.enter_context(_core.Fabric())
             session = _core.open_session(fabric, self._tiers, *self._settings)
             stack.callback(session.close)
@@ -113,14 +120,18 @@ class Offload:
             for optimizer in state.optimizers:
                 stack.enter_context(optimizer.register_step_pre_hook(self._before_update))
                 stack.enter_context(optimizer.register_step_post_hook(self._after_update))
+            if self._update == "backward":
+                self._updater = stack.enter_context(updating(state, self._update_in_backward))
             self._cleanup = stack.pop_all()
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         was_open = self._opened().is_open  # it is not in a forked child
         self._cleanup.close()
-        self._state, self._gradients = None, []
+        updater, self._updater, self._state, self._gradients = self._updater, None, None, []
         if kind is None and was_open:
+            if updater is not None:
+                updater.check_stepped()
             self._raise_failure()
             self._warn_of_excess()
 
@@ -146,10 +157,16 @@ class Offload:
             raise error(errno.EINVAL, "the offload block has not begun; use it in a `with`")
         return self._session
 
+    @contextlib.contextmanager
+    def _update_in_backward(self) -> Iterator[None]:
+        before = self._opened().unmanaged_bytes
+        yield
+        self._unmanaged_in_backward += self._opened().unmanaged_bytes - before
+
     def _before_update(self, *_: object) -> None:
         session = self._opened()
         self._raise_failure()
-        self._unmanaged_before_update = session.unmanaged_bytes
+        self._unmanaged_before_update = session.unmanaged_bytes - self._unmanaged_in_backward
         # Each step has new ones, so this is kept quicker than _label().
         plain = {
             gradient.data_ptr(): label
@@ -176,6 +193,7 @@ class Offload:
             # tiers are full, the next step says so: this one is complete, and must not raise.
             with contextlib.suppress(Error):
                 self._adopt(state)
+        self._unmanaged_in_backward = 0
         if self._steps_to_label:
             self._steps_to_label -= 1
             self._label(state.tensors())
@@ -236,6 +254,7 @@ def offload(
     policy: Policy = "planned",
     slab: int | str | None = None,
     fabric: _core.Fabric | None = None,
+    update: Update = "step",
 ) -> Offload:
     """Keep what this thread computes within `hbm`, for the length of a `with` block.
 
@@ -245,6 +264,7 @@ def offload(
     policy: "planned" moves ahead of need; "swap" and "lru" move on demand.
     slab: the unit in which small tensors move.
     fabric: by default that of `libfam.Fabric()`, which is private if none is running.
+    update: "backward" updates each parameter, and frees its gradient, once that is complete.
     """
     if not isinstance(model, torch.nn.Module):
         raise TypeError(f"the model is a {type(model).__name__}; give a torch.nn.Module")
@@ -258,6 +278,8 @@ def offload(
         lower = [Tier("ddr", os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))]
     if not all(isinstance(tier, Tier) for tier in lower):
         raise TypeError("`lower` holds something else than tiers; give a list of libfam.Tier")
+    if update not in get_args(Update):
+        raise error(errno.EINVAL, f"update: {update!r} is unknown; choose 'step' or 'backward'")
     slab_size = 0 if slab is None else _size("slab", slab)
     state = State(model, checked)
-    return Offload(state, lower, _size("hbm", hbm), slab_size, policy, bool(strict), fabric)
+    return Offload(state, lower, _size("hbm", hbm), slab_size, policy, bool(strict), fabric, update)
