@@ -62,8 +62,11 @@ TEST_F(Links, NeverCompleteATransferEarly) {
 TEST_F(Links, SayWhenTheHostCannotKeepUp) {
   SKIP_IN_GUEST();
   pace({.bandwidth = uint64_t{100} << 40});
+  // To be in time, a host would have to fault in 16,384 new pages and fill them within 3 µs.
+  constexpr uint64_t kLarge = 64 * kMiB;
+  const uint32_t handle = queue_->add(fabric_.create_unnamed(kLarge, on_node(1)));
   const uint64_t before = link_stats(fabric_, 0, 0).late;
-  EXPECT_EQ(run_all({transfer::copy(peer_.at(0), own_.at(0), kSize)})[0].flags,
+  EXPECT_EQ(run_all({transfer::fill({handle, 0}, kLarge, FAM_TYPE_U8, 1)})[0].flags,
             FAM_COMPLETION_LATE);
   EXPECT_EQ(link_stats(fabric_, 0, 0).late, before + 1);
 }

@@ -279,12 +279,29 @@ def test_another_programs_window_is_left_alone(switch, text):
     assert switch.host(["famctl", "get", "fam-demo"]).stdout == SENTENCE * 200
 
 
+# The demo's output goes to a pipe that holds one write. While nobody reads it, the demo stops at
+# its second line of progress from then on, with most of its steps still to do.
+HOLD_THE_OFFLOADED_RUN = r"""
+import fcntl, os, re, subprocess, sys
+reader, writer = os.pipe2(os.O_DIRECT)
+fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, 4096)
+demo = subprocess.Popen(sys.argv[1:], stdout=writer)
+os.close(writer)
+shown = b""
+for packet in iter(lambda: os.read(reader, 4096), b""):
+    shown += packet
+    if re.search(rb"Training in .* of HBM\n.*loss.*\n\Z", shown):
+        print("held", flush=True)
+        sys.stdin.readline()
+sys.stdout.buffer.write(shown)
+sys.exit(demo.wait())
+"""
+
+
 def start_offloaded_run(fabric):
-    """Returns a trainer that has taken its first step in the pool."""
-    trainer = fabric.start(0, demo("--alone"))
-    while not re.match(r"Training in .* of HBM", trainer.readline()):
-        pass
-    assert "loss" in trainer.readline()
+    """Returns a trainer that has taken its first step in the pool, and needs a line to finish."""
+    trainer = fabric.start(0, ["python3", "-c", HOLD_THE_OFFLOADED_RUN, *demo("--alone")])
+    assert trainer.readline() == "held"
     return trainer
 
 
@@ -292,6 +309,7 @@ def test_a_link_that_returns_in_time_only_stalls_a_guests_training(fabric):
     trainer = start_offloaded_run(fabric)
     fabric.host(["famctl", "inject", "link-down", 1, "--deadline", 3600])
     try:
+        trainer.send("\n")
         with pytest.raises(subprocess.TimeoutExpired):
             trainer.process.wait(3)
     finally:
@@ -303,6 +321,7 @@ def test_a_guest_names_the_buffers_of_a_tier_that_is_lost(fabric):
     trainer = start_offloaded_run(fabric)
     fabric.host(["famctl", "inject", "power-loss", 1])
     try:
+        trainer.send("\n")
         result = trainer.wait(check=False)
     finally:
         fabric.host(["famctl", "inject", "power-on", 1])

@@ -89,7 +89,13 @@ def test_a_topology_paces_transfers(start_switch, tmp_path):
 
 def test_stats_say_when_the_host_is_too_slow(start_switch, tmp_path):
     switch = paced_switch(start_switch, tmp_path, 'link = "nvlink5"')
-    switch.host("fam-sequencer tickets --count 1000")
+    # Holding the first batch up makes it late on any host.
+    switch.host("famctl inject link-down 1 --deadline 3600")
+    drawer = draw_on(switch, 0, 1000)
+    wait_until(lambda: any(row["depth"] for row in stats(switch)), "a batch in flight")
+    time.sleep(0.01)
+    switch.host("famctl inject link-up 1")
+    drawer.wait()
     assert stats(switch)[0]["late"] > 0
     assert "slower than the link model" in switch.host("famctl stats").stdout
 
