@@ -6,6 +6,7 @@
 #include <limits.h>
 #include <setjmp.h>
 #include <sys/uio.h>
+#include <time.h>
 
 void must(bool holds, const char *text, const char *file, int line)
 {
@@ -212,6 +213,14 @@ bool is_asleep_in(pid_t task, long syscall_number)
 void become_nobody(void)
 {
 	MUST(!setgroups(0, NULL) && !setgid(NOBODY) && !setuid(NOBODY));
+}
+
+uint64_t now_ns(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * SECOND + now.tv_nsec;
 }
 
 int pin_in_pipe(void *page)

@@ -27,7 +27,8 @@
 #define SECOND 1000000000ULL
 
 #define FAM_DIR "/dev/fam"
-#define PATH_A FAM_DIR "/a"
+#define NAME_A "a"
+#define PATH_A FAM_DIR "/" NAME_A
 #define PATH_B FAM_DIR "/b"
 
 /* Long enough for a busy host; in seconds. */
@@ -83,6 +84,7 @@ int store_signal(char *address);
 int status_of(pid_t child);
 bool is_asleep_in(pid_t task, long syscall_number);
 void become_nobody(void);
+uint64_t now_ns(void);
 
 /* Returns the reading end of a pipe that holds a reference to the page. */
 int pin_in_pipe(void *page);

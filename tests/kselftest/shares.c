@@ -166,7 +166,7 @@ FAM_TEST(shares, fails_no_gather_from_a_scattered_table)
 
 FAM_TEST(shares, lets_no_user_starve_another_of_parts)
 {
-	struct rig rig = make_rig(self->dir, 0);
+	struct rig rig = make_slow_rig(self->dir, DEPTH);
 	char *table = scattered_table();
 	pid_t hogs[5];
 

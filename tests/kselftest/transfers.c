@@ -1,17 +1,50 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "transfers.h"
 
-struct rig make_rig(int dir, __u32 flags)
+/* Of node 1's link in topology.toml, in bytes a second. */
+#define SLOW_RATE (16 * MIB)
+
+static struct rig rig_around(int fd, int dir, __u32 flags, __u32 depth)
 {
 	struct rig rig = {
-		.queue = CALL(dir, FAM_IOC_QUEUE, fam_ioc_queue, .flags = flags, .depth = DEPTH),
-		.fd = make_file(PATH_A, 2 * GRAIN),
+		.queue = CALL(dir, FAM_IOC_QUEUE, fam_ioc_queue, .flags = flags, .depth = depth),
+		.fd = fd,
 	};
 	int handle = CALL(rig.queue, FAM_IOC_ADD_WINDOW, fam_ioc_add_window, .fd = rig.fd);
 
 	MUST(handle > 0);
 	rig.handle = handle;
 	rig.map = map_shared(rig.fd, 2 * GRAIN, 0);
+	return rig;
+}
+
+struct rig make_rig(int dir, __u32 flags)
+{
+	return rig_around(make_file(PATH_A, 2 * GRAIN), dir, flags, DEPTH);
+}
+
+struct rig make_deep_rig(int dir, __u32 depth)
+{
+	return rig_around(make_file(PATH_A, 2 * GRAIN), dir, 0, depth);
+}
+
+/* A busy host can only add to the time. The half is a margin for the guest's clock. */
+static bool link_is_slow_as_in_topology_toml(const struct rig *rig)
+{
+	uint64_t start = now_ns();
+
+	MUST(!run(rig->queue, fill_desc(rig->handle, 0, MIB, 0)));
+	return now_ns() - start >= SECOND * MIB / SLOW_RATE / 2;
+}
+
+struct rig make_slow_rig(int dir, __u32 depth)
+{
+	int fd = CALL(dir, FAM_IOC_CREATE, fam_ioc_create, .length = 2 * GRAIN, .home = 1,
+		      .mode = 0600, .name = NAME_A);
+	struct rig rig = rig_around(fd, dir, 0, depth);
+
+	MUST(link_is_slow_as_in_topology_toml(&rig));
+	rig.slow = true;
 	return rig;
 }
 
@@ -65,6 +98,7 @@ struct fam_desc endless_desc(const struct rig *rig)
 	static char row[MIB];
 	struct fam_desc desc = copy_desc(rig->handle, 0, 0, (uintptr_t)row, MIB);
 
+	MUST(rig->slow);
 	memset(row, 1, MIB);
 	desc.op = FAM_DESC_SCATTER;
 	desc.type = FAM_DESC_U32;
@@ -116,20 +150,10 @@ int add_buffer(int queue, void *address, __u64 length)
 
 struct rig begin_endless(int dir)
 {
-	struct rig rig = make_rig(dir, 0);
+	struct rig rig = make_slow_rig(dir, DEPTH);
 	struct fam_desc endless = endless_desc(&rig);
 
 	MUST(submit(rig.queue, &endless, 1) == 1 && has_begun(&rig));
-	return rig;
-}
-
-struct rig make_deep_rig(int dir, __u32 depth)
-{
-	struct rig rig = make_rig(dir, 0);
-
-	close(rig.queue);
-	rig.queue = CALL(dir, FAM_IOC_QUEUE, fam_ioc_queue, .depth = depth);
-	rig.handle = CALL(rig.queue, FAM_IOC_ADD_WINDOW, fam_ioc_add_window, .fd = rig.fd);
 	return rig;
 }
 

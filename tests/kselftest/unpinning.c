@@ -173,7 +173,7 @@ FAM_TEST(unpinning, a_locked_page_holds_up_no_result_and_no_other_page)
 		SKIP(return, "the kernel has no FUSE");
 	fd = open_fuse_file();
 	map = map_shared(fd, FILE_PAGES * PAGE, 0);
-	rig = make_deep_rig(self->dir, MANY + 2);
+	rig = make_slow_rig(self->dir, MANY + 2);
 	endless = endless_desc(&rig);
 	endless.flags = FAM_DESC_FENCE;
 	ASSERT_EQ(1, submit(rig.queue, &endless, 1));

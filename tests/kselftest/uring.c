@@ -39,6 +39,9 @@ static struct fam_result reap(void)
 
 	MUST(!io_uring_wait_cqe_timeout(&ring, &cqe, &patience));
 	result = (struct fam_result) { .tag = cqe->user_data, .status = cqe->res };
+	/* A success brings its flags, and one on a slow rig may be late. */
+	if (cqe->res == FAM_RESULT_LATE)
+		result.status = 0;
 	if (ring.flags & IORING_SETUP_CQE32)
 		result.value = cqe->big_cqe[0];
 	io_uring_cqe_seen(&ring, cqe);
@@ -129,7 +132,7 @@ FAM_TEST(uring, refuses_narrow_rings_and_unknown_commands)
 
 FAM_TEST(uring, cancels_when_the_ring_is_closed)
 {
-	struct rig rig = make_rig(self->dir, 0);
+	struct rig rig = make_slow_rig(self->dir, DEPTH);
 
 	open_ring(WIDE);
 	issue(rig.queue, FAM_URING_TRANSFER, endless_desc(&rig));
@@ -144,7 +147,7 @@ FAM_TEST(uring, cancels_when_the_ring_is_closed)
 
 FAM_TEST(uring, outlives_the_thread_that_submitted)
 {
-	struct rig rig = make_rig(self->dir, 0);
+	struct rig rig = make_slow_rig(self->dir, DEPTH);
 	struct fam_result result;
 	pthread_t thread;
 
@@ -163,7 +166,7 @@ FAM_TEST(uring, outlives_the_thread_that_submitted)
 
 FAM_TEST(uring, has_stopped_by_the_time_a_killed_process_is_reaped)
 {
-	struct rig rig = make_rig(self->dir, 0);
+	struct rig rig = make_slow_rig(self->dir, DEPTH);
 	pid_t child = fork();
 
 	if (!child) {

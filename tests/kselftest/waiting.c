@@ -4,7 +4,6 @@
 
 #include <pthread.h>
 #include <sys/syscall.h>
-#include <time.h>
 
 #include "kselftest_harness.h"
 
@@ -42,14 +41,6 @@ static pid_t start_waiter(int fd, uint64_t offset)
 		_exit(wait_error(fd, offset, 0, FOREVER));
 	MUST(EVENTUALLY(is_asleep_in(child, SYS_ioctl)));
 	return child;
-}
-
-static uint64_t now_ns(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * SECOND + now.tv_nsec;
 }
 
 FAM_FIXTURE(waiting)

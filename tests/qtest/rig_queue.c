@@ -93,6 +93,13 @@ Entry copy_to_window(Queue *q, uint64_t address, uint64_t length)
                      .address[FAM_DESC_SRC] = address };
 }
 
+void queue_slow_down(Fabric *f)
+{
+    fabric_stop(f);
+    fabric_start_with(f, "paced = true\n"
+                      "hbm_bandwidth = '16M'\nddr_bandwidth = '16M'\n");
+}
+
 /* Scatters one row of RAM again and again, by the zeros of the second grain. */
 void queue_begin_endless(Queue *q)
 {

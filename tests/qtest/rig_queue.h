@@ -37,7 +37,12 @@ int queue_run(Queue *q, Entry entry);
 
 Entry fill_window(Queue *q, uint64_t offset, uint64_t length, uint8_t byte);
 Entry copy_to_window(Queue *q, uint64_t address, uint64_t length);
-/* Submits a transfer of 512 GiB with tag 1, and waits until it has begun. */
+/* Replaces the fabric, before any guest starts, by one with slow memory. */
+void queue_slow_down(Fabric *f);
+/*
+ * Submits a transfer of 512 GiB with tag 1, and waits until it has begun.
+ * After queue_slow_down() it lasts nine hours, however fast the host is.
+ */
 void queue_begin_endless(Queue *q);
 /* Clears what that transfer writes, and sees that it stays clear. */
 void queue_expect_quiet(Queue *q);

@@ -13,6 +13,12 @@ static Queue start(Fabric *f, Guest *g)
     return queue_start(f, g);
 }
 
+static Queue start_slow(Fabric *f, Guest *g)
+{
+    queue_slow_down(f);
+    return start(f, g);
+}
+
 static Entry fill(Queue *q, bool by_address, uint64_t offset, uint64_t length)
 {
     Entry entry = fill_window(q, offset, length, 0x77);
@@ -74,7 +80,7 @@ static void expect_stopped(Queue *q, int error)
 
 static void test_stopped(Fabric *f, Guest *g)
 {
-    Queue q = start(f, g);
+    Queue q = start_slow(f, g);
 
     for (unsigned way = 0; way < ARRAY_SIZE(begin_endless); way++) {
         for (int level = FAM_RIGHT_READ; level <= FAM_RIGHT_NONE; level++) {
@@ -102,7 +108,7 @@ static void test_stopped(Fabric *f, Guest *g)
 
 static void test_link_holds(Fabric *f, Guest *g)
 {
-    Queue q = start(f, g);
+    Queue q = start_slow(f, g);
 
     for (unsigned way = 0; way < ARRAY_SIZE(begin_endless); way++) {
         begin_endless[way](&q);
@@ -148,7 +154,7 @@ static void test_signal_waits(Fabric *f, Guest *g)
 
 static void test_hang(Fabric *f, Guest *g)
 {
-    Queue q = start(f, g);
+    Queue q = start_slow(f, g);
 
     queue_begin_endless(&q);
     host_settle(f, host_fault(f, FAM_FAULT_HANG, 1));

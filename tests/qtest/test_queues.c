@@ -95,10 +95,17 @@ static void test_counters(Fabric *f, Guest *g)
     ASSERT_EQ(reg_read64(g, FAM_REG_TRAFFIC(0) + FAM_TRAFFIC_BYTES), 0);
 }
 
+static Queue start_slow(Fabric *f, Guest *g)
+{
+    queue_slow_down(f);
+    guest_start(g, f, 0);
+    return queue_start(f, g);
+}
+
 /* The registers answer meanwhile, so the engine does not hold the BQL. */
 static void test_cancel(Fabric *f, Guest *g)
 {
-    Queue q = queue_start(f, g);
+    Queue q = start_slow(f, g);
 
     queue_begin_endless(&q);
     ASSERT_EQ(queue_run(&q, fill_window(&q, MiB, 8, 1)), 0);
@@ -113,7 +120,7 @@ static void test_cancel(Fabric *f, Guest *g)
 
 static void test_decoder_disabled(Fabric *f, Guest *g)
 {
-    Queue q = queue_start(f, g);
+    Queue q = start_slow(f, g);
 
     queue_begin_endless(&q);
     ASSERT_EQ(mbox_call(g, &ID_MESSAGE(FAM_OP_RELEASE, q.window)), 0);
@@ -125,7 +132,7 @@ static void test_decoder_disabled(Fabric *f, Guest *g)
 
 static void test_stops(Fabric *f, Guest *g)
 {
-    Queue q = queue_start(f, g);
+    Queue q = start_slow(f, g);
 
     queue_begin_endless(&q);
     reg_write(g, QUEUE(0, CTRL), 0);
@@ -174,7 +181,7 @@ static void test_stop_reports_a_done_atomic(Fabric *f, Guest *g)
 
 static void test_unplug(Fabric *f, Guest *g)
 {
-    Queue q = queue_start(f, g);
+    Queue q = start_slow(f, g);
 
     queue_begin_endless(&q);
     qtest_qmp_device_del_send(g->qts, "fam");
@@ -192,10 +199,10 @@ void add_queue_tests(void)
     add_test("/queues/list", test_list);
     add_test("/queues/signal-wakes", test_signal_wakes);
     add_test("/queues/counters", test_counters);
-    add_test("/queues/cancel", test_cancel);
-    add_test("/queues/decoder-disabled", test_decoder_disabled);
-    add_test("/queues/stops", test_stops);
+    add_test_without_guest("/queues/cancel", test_cancel);
+    add_test_without_guest("/queues/decoder-disabled", test_decoder_disabled);
+    add_test_without_guest("/queues/stops", test_stops);
     add_test_without_guest("/queues/stop-reports-a-done-atomic",
                            test_stop_reports_a_done_atomic);
-    add_test("/queues/unplug", test_unplug);
+    add_test_without_guest("/queues/unplug", test_unplug);
 }

@@ -21,6 +21,7 @@ BUILD = ROOT / "build"
 FAMVM = str(BUILD / "bin/famvm")
 SWITCHD = str(BUILD / "bin/fam-switchd")
 TWO_GUESTS = ("--nodes", "2", "--hbm", "1G")
+KSELFTEST_TOPOLOGY = ("--config", str(ROOT / "tests/kselftest/topology.toml"))
 DEBUG_KERNEL = ("--kernel", str(BUILD / "debug/kernel"), "--ram", "2G", "--timeout", "280")
 FIND_LEAKS = str(ROOT / "tests/kselftest/find_leaks.sh")
 FABRIC_SECONDS = 300
@@ -108,11 +109,14 @@ def in_guest(log: Path, options: Sequence[str] = TWO_GUESTS) -> Iterator[list[st
             raise PlaceError(f"famvm down {problem}")
 
 
+def in_kselftest_guest(log: Path) -> AbstractContextManager[list[str]]:
+    return in_guest(log, KSELFTEST_TOPOLOGY)
+
+
 @contextmanager
 def in_debug_guest(log: Path) -> Iterator[list[str]]:
     """KASAN and lockdep report by kernel warnings, which famvm notices. kmemleak must be asked."""
-    topology = str(ROOT / "tests/kselftest/debug.toml")
-    with in_guest(log, (*DEBUG_KERNEL, "--config", topology)) as prefix:
+    with in_guest(log, (*DEBUG_KERNEL, *KSELFTEST_TOPOLOGY)) as prefix:
         yield prefix
         if problem := process.run([*prefix, FIND_LEAKS], environment(), log, FABRIC_SECONDS):
             raise PlaceError(f"the search for leaks {problem}")

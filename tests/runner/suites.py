@@ -79,7 +79,7 @@ def all_suites() -> Iterator[Suite]:
     """The slowest come first, so that the workers finish together."""
     yield from system_suites()
     yield from python_suites()
-    yield Suite("kselftest", GUEST_PARTS, places.in_guest, kselftests())
+    yield Suite("kselftest", GUEST_PARTS, places.in_kselftest_guest, kselftests())
     for name in ("libfam", "pool", "engine", "serving"):
         yield Suite(f"{name}-driver", GUEST_PARTS, places.in_guest, [gtest(name)], seconds=900)
     yield Suite("qtest", ("qemu", "qtest", "tests:fam-switchd"), places.plain, [qtest()])

@@ -19,13 +19,10 @@ KSELFTESTS = sorted(path for path in BUILD.glob("tests/kselftest/*") if path.is_
 HEADERS = (BUILD / "share/fam/kernel").resolve().with_name("headers")
 LIBRARIES = "usr/lib/x86_64-linux-gnu"
 DKMS_SECONDS = 3600
-# The kselftests need only the memory of node 1.
 TOPOLOGY = f"""
-[[node]]
 ram = "3G"
 cpus = {min(len(os.sched_getaffinity(0)), 4)}
-[[node]]
-host = false
+{(ROOT / "tests/kselftest/topology.toml").read_text()}
 """
 # famvm would put the build's tools first, and one kselftest would find the build's library.
 INSTALLED = ["env", "-i", "PATH=/usr/sbin:/usr/bin", f"LD_LIBRARY_PATH=/{LIBRARIES}", "TMPDIR=/tmp"]

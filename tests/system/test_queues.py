@@ -77,8 +77,10 @@ def test_libfam_uses_ioctls_where_io_uring_is_forbidden(fabric):
 def test_transfers_work_behind_an_iommu(start_fabric):
     fabric = start_fabric("--nodes", 2, "--hbm", "64M", *IOMMU)
     assert fabric.output(0, "cat /sys/class/fam/fam0/device/iommu_group/type") == "DMA"
+    fabric.host("famctl inject degrade 1 --bandwidth 16M")  # as in tests/kselftest/topology.toml
     for name in ("queue", "shares", "uring"):
         assert re.search(r"Totals: pass:[1-9]\d* fail:0 ", fabric.output(0, [KSELFTESTS / name]))
+    fabric.host("famctl inject restore 1")
     assert litmus(fabric, "signal") == [f"0 of {ROUNDS}\n"] * 2
     assert "DMAR: [DMA" not in fabric.output(0, "dmesg")
 
