@@ -53,6 +53,12 @@ if(FAM_LIBRARY)
   # Only for clang-tidy. The package compiles the shim itself, for the PyTorch that it finds.
   add_library(torch-shim OBJECT EXCLUDE_FROM_ALL libfam/torch/_offload/native/cpu.cpp)
   target_include_directories(torch-shim SYSTEM PRIVATE ${FAM_TORCH_INCLUDES})
+  # The tests' PyTorch device is compiled in the same way.
+  set(softgpu allocator autocast backend cells driver exports fallback hooks kernel tensors unity
+      workspaces)
+  list(TRANSFORM softgpu REPLACE ".+" "${FAM_ROOT}/tests/device/softgpu/native/\\0.cpp")
+  target_sources(torch-shim PRIVATE ${softgpu})
+  target_include_directories(torch-shim PRIVATE "${sources}" "${FAM_ROOT}/tests")
 else()
   add_subdirectory("${sources}" library EXCLUDE_FROM_ALL)
   target_link_libraries(_core PRIVATE fam)

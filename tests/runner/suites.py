@@ -73,6 +73,10 @@ def python_suites() -> Iterator[Suite]:
     program = pytest("tests/python", f"--ignore={guest}", python=python)
     needs = ("python", "tests:fam-switchd", "tests:famctl")
     yield Suite("python", needs, places.private_fabric, [program], seconds=1500)
+    program = pytest("tests/device", python=python)
+    yield Suite(
+        "python-device", ("python", "tests:softcuda"), places.plain, [program], seconds=1500
+    )
 
 
 def all_suites() -> Iterator[Suite]:

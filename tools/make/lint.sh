@@ -14,7 +14,7 @@ readonly QEMU_STYLE='^(qemu-device|tests/qtest)/.*\.[ch]$'
 readonly UPSTREAM_STYLE="$KERNEL_STYLE|$QEMU_STYLE"
 readonly C_FAMILY='\.[ch](pp)?$'
 readonly PYTHON='\.pyi?$'
-readonly PYTHON_TESTS='^tests/(system|python|interface)/|/test_[^/]*$'
+readonly PYTHON_TESTS='^tests/(system|python|interface|device)/|/test_[^/]*$'
 readonly PYTHON_WITH_TORCH='^(libfam|tools/(examples|fambench))/.*\.pyi?$'
 readonly SHELL_SCRIPTS='\.(ba)?sh$|^\.ci/run$'
 readonly NO_LICENCE_LINE='^LICEN[CS]E|^COPYING'
@@ -127,7 +127,7 @@ check_types_with_torch() {
 check_clang_tidy() {
   tools/make/kernel.sh tools
   tools/make/cmake.sh configure
-  [[ " $*" != *" libfam/python/"* ]] || tools/make/python.sh install
+  [[ ! " $*" =~ \ (libfam/python|tests/device/softgpu)/ ]] || tools/make/python.sh install
   [[ " $*" != *" tests/device/cuda/"* && $* != */_offload/native/* ]] || tools/make/cuda.sh configure
   /usr/bin/python3 tools/make/clang_tidy.py "$@"
 }
