@@ -65,7 +65,7 @@ def test_memory_that_another_stream_uses_needs_record_stream(records):
         x.record_stream(side)
     address = x.data_ptr()
     del x
-    assert ones(64).data_ptr() == address or records
+    assert (ones(64).data_ptr() == address) != records
     assert bool(take_findings()) != records
     accelerator.empty_cache()
     assert accelerator.memory_reserved() == accelerator.memory_allocated()
@@ -79,6 +79,17 @@ def test_streams_may_write_different_parts_of_a_storage():
         x[1].add_(2)
     side.synchronize()
     assert x.sum().item() == 5 * 64
+
+
+@pytest.mark.parametrize("schedule", ["latest", "earliest"])
+def test_the_host_runs_ahead_of_the_kernels_if_the_schedule_lets_it(schedule):
+    softgpu.configure(schedule=schedule)
+    x = ones(4)
+    event = accelerator.current_stream().record_event()
+    x.sin()
+    assert event.query() == (schedule == "earliest")
+    accelerator.synchronize()
+    assert event.query()
 
 
 def test_events_give_virtual_time():

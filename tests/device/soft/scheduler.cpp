@@ -61,6 +61,11 @@ void Scheduler::run_now(size_t slot, const Clock& after, const std::function<voi
   execute(body);
 }
 
+bool Scheduler::shows_as_ended(const Clock& work) {
+  return has_run(work) && schedule_ != Schedule::kLatest &&
+         (schedule_ == Schedule::kEarliest || random_() % 2 == 0);
+}
+
 void Scheduler::drain() {
   for (size_t slot = 0; slot < queues_.size(); ++slot) {
     while (!queues_[slot].empty()) {

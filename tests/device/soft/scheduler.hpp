@@ -33,6 +33,9 @@ class Scheduler {
   void run_now(size_t slot, const Clock& after, const std::function<void()>& body);
   void drain();
   [[nodiscard]] bool has_run(const Clock& work) const { return done_.covers(work); }
+  // Whether a poll finds this work ended, though the host has not waited for it. To have run is not
+  // enough, since run_now() runs work long before a real GPU would.
+  bool shows_as_ended(const Clock& work);
 
  private:
   void run_next(size_t slot);

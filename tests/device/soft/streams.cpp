@@ -114,8 +114,9 @@ void Streams::synchronize(const Moment& moment) {
 bool Streams::poll(const Moment& moment, Polls& polls) {
   polls.in_a_row = polls.queued == queued_ ? polls.in_a_row + 1 : 1;
   polls.queued = queued_;
-  if (!scheduler_.has_run(moment.clock) && ++polls.total < kPollsInTotal &&
-      polls.in_a_row < kPollsInARow) {
+  const bool has_ended =
+      host_.clock.covers(moment.clock) || scheduler_.shows_as_ended(moment.clock);
+  if (!has_ended && ++polls.total < kPollsInTotal && polls.in_a_row < kPollsInARow) {
     scheduler_.advance();
     return false;
   }
