@@ -73,16 +73,28 @@ def python_suites() -> Iterator[Suite]:
     program = pytest("tests/python", f"--ignore={guest}", python=python)
     needs = ("python", "tests:fam-switchd", "tests:famctl")
     yield Suite("python", needs, places.private_fabric, [program], seconds=1500)
-    program = pytest("tests/device", python=python)
+    program = pytest("tests/device", "--ignore=tests/device/cuda", python=python)
     yield Suite(
         "python-device", ("python", "tests:softcuda"), places.plain, [program], seconds=1500
     )
+
+
+def cuda_suite() -> Suite:
+    """What needs CUDA's headers or the CUDA builds of PyTorch, but no GPU."""
+    programs = [
+        Program((f"{BUILD}/cuda/{name}-test", "--gtest_color=no"), GoogleTest, name)
+        for name in ("torch-2.11", "torch-2.13")
+    ]
+    # The conftest.py above it imports PyTorch.
+    programs.append(pytest("--confcutdir=tests/device/cuda", "tests/device/cuda"))
+    return Suite("cuda", ("cuda",), places.plain, programs, seconds=1500)
 
 
 def all_suites() -> Iterator[Suite]:
     """The slowest come first, so that the workers finish together."""
     yield from system_suites()
     yield from python_suites()
+    yield cuda_suite()
     yield Suite("kselftest", GUEST_PARTS, places.in_kselftest_guest, kselftests())
     for name in ("libfam", "pool", "engine", "serving"):
         yield Suite(f"{name}-driver", GUEST_PARTS, places.in_guest, [gtest(name)], seconds=900)

@@ -54,6 +54,9 @@ class Backend {
   virtual void empty_cache() = 0;
   // Frees the memory that libraries such as cuBLAS keep between calls. The device is idle.
   virtual void free_workspaces() = 0;
+  // Call this before and after memory changes hands between the displaced allocator and a block,
+  // so that peaks that did not coincide are not added up. It calls the router.
+  virtual void settle_peaks(c10::DeviceIndex /*device*/) {}
 
  protected:
   ~Backend() = default;
