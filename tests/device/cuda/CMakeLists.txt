@@ -58,3 +58,8 @@ foreach(entry IN LISTS FAM_TORCH_SITES)
   string(REGEX MATCH "^([^=]+)=(.*)$" entry "${entry}")
   add_torch("${CMAKE_MATCH_1}" "${CMAKE_MATCH_2}")
 endforeach()
+
+# Compiling it is the test.
+add_library(driver-abi OBJECT ../abi/driver_abi.cpp)
+target_include_directories(driver-abi PRIVATE "${FAM_ROOT}/libfam" "${FAM_ROOT}/tests")
+target_link_libraries(driver-abi PRIVATE cuda-headers)
