@@ -21,3 +21,8 @@ add_executable(device-conformance-test conformance/chosen_driver.cpp ${cuda_sour
 target_link_libraries(device-conformance-test PRIVATE
   device-conformance fmt::fmt-header-only ${CMAKE_DL_LIBS})
 add_dependencies(device-conformance-test softcuda)
+
+add_executable(softcuda-test
+  softcuda/cuda_test.cpp softcuda/property_test.cpp softcuda/races_test.cpp softcuda/rules_test.cpp
+  softcuda/schedule_test.cpp softcuda/support.cpp)
+target_link_libraries(softcuda-test PRIVATE device-conformance fam-cuda softcuda)

@@ -14,7 +14,7 @@ void Scheduler::configure(Schedule schedule, uint64_t seed) {
 
 void Scheduler::enqueue(size_t slot, Task task) {
   queues_.resize(std::max(queues_.size(), slot + 1));
-  queues_[slot].push_back(std::move(task));
+  queues_[slot].push_back({std::move(task), ++serial_});
 }
 
 // A task counts as done from its start, so that its body can use its own stream. Nothing else runs
@@ -32,20 +32,42 @@ void Scheduler::execute(const std::function<void()>& body) {
   --running_bodies_;
 }
 
-// The recursion is no deeper than the number of streams: what a task is ordered after was queued
-// before it, and so cannot need the task's own stream to go on.
-void Scheduler::run(const Clock& work) {
-  for (size_t slot = 0; slot < work.slots(); ++slot) {
-    while (!done_.covers(work.last(slot))) {
-      run_next(slot);
+std::optional<size_t> Scheduler::newest_in(const Clock& work) const {
+  std::optional<size_t> newest;
+  for (size_t slot = 0; slot < std::min(work.slots(), queues_.size()); ++slot) {
+    if (!done_.covers(work.last(slot)) && !queues_[slot].empty() &&
+        (!newest || queues_[slot].front().serial > queues_[*newest].front().serial)) {
+      newest = slot;
     }
+  }
+  return newest;
+}
+
+std::vector<size_t> Scheduler::busy_slots() const {
+  std::vector<size_t> slots;
+  for (size_t slot = 0; slot < queues_.size(); ++slot) {
+    if (!queues_[slot].empty()) {
+      slots.push_back(slot);
+    }
+  }
+  std::ranges::sort(slots, {}, [&](size_t slot) { return queues_[slot].front().serial; });
+  return slots;
+}
+
+// The newest goes first, because the order of queueing is the one least likely to show a fault.
+void Scheduler::run(const Clock& work) {
+  while (const std::optional<size_t> slot = newest_in(work)) {
+    step(*slot);
   }
 }
 
-void Scheduler::run_next(size_t slot) {
-  const Task task = std::move(queues_[slot].front());
+void Scheduler::step(size_t slot) {
+  // Each turn leads to an older task, so this ends.
+  while (const std::optional<size_t> earlier = newest_in(queues_[slot].front().after)) {
+    slot = *earlier;
+  }
+  const Queued task = std::move(queues_[slot].front());
   queues_[slot].pop_front();
-  run(task.after);
   done_.advance(slot);
   try {
     execute(task.body);
@@ -67,9 +89,9 @@ bool Scheduler::shows_as_ended(const Clock& work) {
 }
 
 void Scheduler::drain() {
-  for (size_t slot = 0; slot < queues_.size(); ++slot) {
+  for (const size_t slot : busy_slots()) {
     while (!queues_[slot].empty()) {
-      run_next(slot);
+      step(slot);
     }
   }
 }
@@ -78,7 +100,7 @@ void Scheduler::start_ready_tasks() {
   if (running_bodies_ > 0) {
     return;
   }
-  for (std::deque<Task>& queue : queues_) {
+  for (std::deque<Queued>& queue : queues_) {
     if (!queue.empty() && queue.front().spoils.size() != 0 && has_run(queue.front().after)) {
       pages::poison(std::exchange(queue.front().spoils, {}));
     }
@@ -93,11 +115,15 @@ void Scheduler::advance() {
     drain();
   }
   // Each round lets one stream catch up by a random amount, so that any of them can lag far behind.
-  while (schedule_ == Schedule::kRandom && !queues_.empty() && random_() % 3 == 0) {
-    const size_t slot = random_() % queues_.size();
+  while (schedule_ == Schedule::kRandom && random_() % 4 == 0) {
+    const std::vector<size_t> busy = busy_slots();
+    if (busy.empty()) {
+      break;
+    }
+    const size_t slot = busy[random_() % busy.size()];
     const size_t left = random_() % (queues_[slot].size() + 1);
     while (queues_[slot].size() > left) {
-      run_next(slot);
+      step(slot);
     }
   }
   start_ready_tasks();

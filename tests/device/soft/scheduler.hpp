@@ -1,9 +1,12 @@
 // SPDX-License-Identifier: MIT
-// Runs queued work, in an order that the clocks allow and the schedule picks.
+// Runs queued work, in an order that the clocks allow and the schedule picks. The order never
+// depends on the streams' slots, so that a seed gives the same one whatever the process has done
+// before.
 #pragma once
 
 #include <deque>
 #include <functional>
+#include <optional>
 #include <random>
 
 #include "device/soft/clock.hpp"
@@ -38,14 +41,24 @@ class Scheduler {
   bool shows_as_ended(const Clock& work);
 
  private:
-  void run_next(size_t slot);
+  struct Queued : Task {
+    uint64_t serial = 0;
+  };
+
+  // Among the streams that have yet to run some of `work`, the one whose next task is the newest.
+  [[nodiscard]] std::optional<size_t> newest_in(const Clock& work) const;
+  // The slots that have tasks, by the age of their next.
+  [[nodiscard]] std::vector<size_t> busy_slots() const;
+  // Runs the slot's next task, or else one that this task is ordered after.
+  void step(size_t slot);
   void execute(const std::function<void()>& body);
   void start_ready_tasks();
 
   Findings& findings_;
   Schedule schedule_ = Schedule::kRandom;
   std::mt19937_64 random_{0};
-  std::deque<std::deque<Task>> queues_;  // by slot
+  std::deque<std::deque<Queued>> queues_;  // by slot
+  uint64_t serial_ = 0;
   Clock done_;
   int running_bodies_ = 0;
 };

@@ -45,13 +45,13 @@ struct Access {
   bool writes = false;
 };
 
-// Queues a kernel that takes so many nanoseconds of virtual time. `stream` is a CUstream. A body
-// runs under the GPU's lock, in any thread that calls the driver. It may call the driver too, but
-// must not wait for another thread that does.
+// Queues a kernel that takes so many nanoseconds of virtual time. `stream` is a CUstream. The body
+// runs under the GPU's lock, in any thread that calls the driver, and must not queue work.
 void launch(uintptr_t stream, std::string_view name, std::span<const Access> accesses,
             int64_t duration, std::function<void()> body = {});
 // The same, but the body has run on return, after the work that it is ordered after and no more
-// than the schedule allows. The host counts as not having waited, so this orders nothing.
+// than the schedule allows. The host counts as not having waited, so this orders nothing. This
+// body may make any call of the driver, but must not wait for another thread that does.
 void launch_now(uintptr_t stream, std::string_view name, std::span<const Access> accesses,
                 int64_t duration, const std::function<void()>& body);
 // Checks that the host may now make these accesses to pinned memory, as if it were a kernel.
