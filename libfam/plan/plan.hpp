@@ -45,6 +45,7 @@ struct Move {
   // Earlier moves. With m moves, i - m is the previous step's move i, if there was such a step.
   std::vector<int32_t> waits_for;
 
+  [[nodiscard]] bool leaves() const { return kind == MoveKind::kEvict || kind == MoveKind::kDrop; }
   bool operator==(const Move&) const = default;
 };
 

@@ -9,7 +9,7 @@ FreeSpace::FreeSpace(uint64_t size) : free_{{0, size}}, largest_(size) {}
 
 Run FreeSpace::take(uint64_t size) {
   const Run run = best_fit(size);
-  remove(run);
+  take(run);
   return run;
 }
 
@@ -19,7 +19,7 @@ std::vector<Run> FreeSpace::take_scattered(uint64_t size) {
     while (size > 0) {
       runs.reserve(runs.size() + 1);
       const Run piece = next_piece(size);
-      remove(piece);
+      take(piece);
       size -= piece.size;
       if (!runs.empty() && runs.back().end() == piece.offset) {
         runs.back().size += piece.size;
@@ -75,7 +75,7 @@ Run FreeSpace::next_piece(uint64_t wanted) const {
   return best_fit(std::min(wanted, largest_));
 }
 
-void FreeSpace::remove(Run run) {
+void FreeSpace::take(Run run) {
   // Free runs are separated by taken ones, which bounds their number.
   if (free_.capacity() < taken_ + 2) {
     free_.reserve(2 * (taken_ + 2));

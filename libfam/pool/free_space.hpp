@@ -28,6 +28,8 @@ class FreeSpace {
 
   // The best fit for at most largest() bytes.
   Run take(uint64_t size);
+  // A run that is free.
+  void take(Run run);
   // Any size up to the sum of runs(), in few runs. Whole huge pages come first, so that they
   // can be mapped as such.
   std::vector<Run> take_scattered(uint64_t size);
@@ -37,7 +39,6 @@ class FreeSpace {
  private:
   [[nodiscard]] Run best_fit(uint64_t size) const;
   [[nodiscard]] Run next_piece(uint64_t wanted) const;
-  void remove(Run run);
 
   std::vector<Run> free_;  // in order, never adjacent, and with capacity for every give()
   size_t taken_ = 0;

@@ -1,114 +1,37 @@
 // SPDX-License-Identifier: MIT
 #include "pool/move.hpp"
 
-#include <algorithm>
-#include <cstdio>
-#include <cstdlib>
-#include <tuple>
 #include <utility>
 
-#include "pool/store_faults.hpp"
-
 namespace fam::pool {
-namespace {
-
-std::vector<CopyQueue::Copy> copies_between(const Placement& from, const Placement& to) {
-  std::vector<CopyQueue::Copy> copies;
-  auto next_target = to.runs().begin();
-  Run target;
-  for (Run source : from.runs()) {
-    while (source.size > 0) {
-      if (target.size == 0) {
-        target = *next_target++;
-      }
-      const uint64_t size = std::min(source.size, target.size);
-      copies.push_back(
-          {to.tier().transfer_end(target.offset), from.tier().transfer_end(source.offset), size});
-      source = {source.offset + size, source.size - size};
-      target = {target.offset + size, target.size - size};
-    }
-  }
-  return copies;
-}
-
-}  // namespace
 
 Move::Move(Slab& slab, Tier& target, Spec spec)
-    : slab_(slab), target_(target), spec_(spec), size_(slab.size()), from_(slab.tier().index()) {
-  const bool onto_copy = slab.copy_tier() == &target;
-  if (!onto_copy && kind() != Kind::kExpose) {
-    fresh_ = std::make_unique<Placement>(target, size_);
+    : slab_(slab),
+      target_(target),
+      kind_(spec.kind),
+      intent_(spec.intent),
+      size_(slab.size),
+      from_(slab.tier().index()) {
+  if (slab.copy_tier() != &target && kind() != Kind::kExpose) {
+    fresh_ = target.place(size_, spec.zone);
+    fresh_->slab = &slab;
   }
-  uses_link_ = kind() != Kind::kDiscard && !(onto_copy && slab.clean());
+  uses_link_ = kind() != Kind::kDiscard && !(slab.copy_tier() == &target && slab.clean());
 }
 
-std::vector<CopyQueue::Copy> Move::open() {
-  install_fault_handler();
-  if (kind() == Kind::kExpose) {
-    return {};
-  }
-  // Whatever can be slow, or is likely to fail, comes before stores are stopped.
-  if (fresh_) {
-    fresh_->commit();
-  }
-  closure_.emplace(slab_.gate_);
-  const bool was_clean = slab_.copy_ && closure_->before() == Access::kRead;
+void Move::open(bool watched, bool may_keep_copy) noexcept {
+  const bool was_clean = slab_.copy && watched;
   uses_link_ = kind() != Kind::kDiscard && (fresh_ || !was_clean);
-  keeps_copy_ = kind() == Kind::kRelocate && spec_.intent == Intent::kRead && !spec_.shut &&
-                (to() < from() || (was_clean && slab_.copy_tier()->index() > to()));
-  return uses_link_ ? copies_between(*slab_.home_, place()) : std::vector<CopyQueue::Copy>();
+  keeps_copy_ = kind() == Kind::kWriteBack ||
+                (kind() == Kind::kRelocate && intent_ == Intent::kRead && may_keep_copy &&
+                 (to() < from() || (was_clean && slab_.copy_tier()->index() > to())));
 }
 
-void Move::land() {
-  if (kind() == Kind::kExpose) {
-    slab_.make_writable();
-  } else if (kind() == Kind::kWriteBack) {
-    closure_->remapped(Access::kRead);
-  } else {
-    const Access access = spec_.shut    ? Access::kNone
-                          : keeps_copy_ ? Access::kRead
-                                        : Access::kReadWrite;
-    remap(access);
-    closure_->remapped(access);
-    if (to() == 0) {
-      prefault(slab_.bytes());
-    }
-  }
-  closure_.reset();
-  landed_ = true;
-}
-
-// Stores may land only once every run is in place, because until then the move can be undone.
-void Move::remap(Access access) {
-  const bool in_two_steps = place().runs().size() > 1 && access == Access::kReadWrite;
-  try {
-    place().map(slab_.bytes(), in_two_steps ? Access::kRead : access);
-    if (in_two_steps) {
-      // If this fails, the next store faults and the gate tries again.
-      std::ignore = protect(slab_.bytes(), access);
-    }
-  } catch (...) {
-    try {
-      slab_.home_->map(slab_.bytes(), std::min(closure_->before(), Access::kRead));
-    } catch (const std::exception& error) {
-      // To go on would show the program another slab's bytes.
-      std::fprintf(stderr, "libfam: cannot undo a failed move: %s\n", error.what());
-      std::abort();
-    }
-    throw;
-  }
-}
-
-void Move::give_up(std::exception_ptr error) noexcept {
-  error_ = std::move(error);
-  closure_.reset();
-}
-
-void Move::settle() noexcept {
-  done_ = true;
+std::unique_ptr<Placement> Move::settle() noexcept {
+  passed = true;
   if (!landed_ || kind() == Kind::kExpose) {
     fresh_.reset();
-    return;
+    return nullptr;
   }
   Traffic& source = slab_.tier().traffic();
   if (uses_link_) {
@@ -117,17 +40,19 @@ void Move::settle() noexcept {
   } else if (kind() == Kind::kRelocate) {
     source.saved += size_;
   }
-  std::unique_ptr<Placement> reached = std::move(fresh_ ? fresh_ : slab_.copy_);
+  std::unique_ptr<Placement> reached = std::move(fresh_ ? fresh_ : slab_.copy);
   if (kind() == Kind::kWriteBack) {
-    slab_.copy_ = std::move(reached);
-    return;
+    slab_.copy = std::move(reached);
+    return nullptr;
   }
-  std::unique_ptr<Placement> left = std::exchange(slab_.home_, std::move(reached));
+  std::unique_ptr<Placement> left = std::exchange(slab_.home, std::move(reached));
+  slab_.resident = to() == 0;
   if (!keeps_copy_) {
-    slab_.copy_.reset();
+    slab_.copy.reset();
   } else if (to() < from()) {
-    slab_.copy_ = std::move(left);
+    slab_.copy = std::exchange(left, nullptr);
   }
+  return left;
 }
 
 }  // namespace fam::pool

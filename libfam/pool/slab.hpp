@@ -1,55 +1,81 @@
 // SPDX-License-Identifier: MIT
-// The unit of movement: a range of addresses, and the memory that is behind it for now.
+// The unit of movement, and the pool's books on it.
 #pragma once
 
+#include <list>
+#include <map>
 #include <memory>
-#include <tuple>
 
-#include "pool/store_gate.hpp"
 #include "pool/tier.hpp"
+#include "step/slab.hpp"
 
 namespace fam::pool {
+
+using plan::kNone;
+using plan::Nanos;
+
+class Move;
 
 // What the caller of a move means to do next.
 enum class Intent { kRead, kWrite };
 
-// While a Move has it, only the const calls may be made.
-class Slab {
+// How the program reaches a slab: the executor's side of it.
+class Mapping {
  public:
-  // The tier must have room.
-  Slab(Tier& tier, uint64_t size, GateEvents& events);
+  virtual ~Mapping() = default;
 
-  [[nodiscard]] std::span<std::byte> bytes() const { return range_.bytes(); }
-  [[nodiscard]] uint64_t size() const { return bytes().size(); }
-  [[nodiscard]] Tier& tier() const { return home_->tier(); }
-  [[nodiscard]] bool resident() const { return tier().index() == 0; }
+  // Whether nothing has been stored since the slab's copy was made. Another thread may end that at
+  // any time.
+  [[nodiscard]] virtual bool watched() const noexcept = 0;
+  // Ends the watch, for stores that it would not notice or would hinder.
+  virtual void open_for_stores() = 0;
+  // If not, it takes a move of the kind kExpose.
+  [[nodiscard]] virtual bool accessible() const noexcept { return true; }
+};
 
-  // The lower tier in which it keeps a copy, or null. Another thread may spoil it at any time.
-  [[nodiscard]] Tier* copy_tier() const { return copy_ ? &copy_->tier() : nullptr; }
-  [[nodiscard]] bool clean() const { return copy_ && gate_.watched(); }
-  void drop_copy() noexcept { copy_.reset(); }
+struct Slab : step::Slab {
+  [[nodiscard]] Tier& tier() const { return home->tier(); }
+  // The lower tier in which it keeps a copy, or null.
+  [[nodiscard]] Tier* copy_tier() const { return copy ? &copy->tier() : nullptr; }
+  [[nodiscard]] bool clean() const { return copy && mapping->watched(); }
+  [[nodiscard]] bool pinned() const { return pins > 0 || anchored; }
+  [[nodiscard]] bool movable() const { return !pinned() && claims == 0 && !move; }
 
-  // For stores that cannot fault: those of the kernel and of devices.
-  void make_writable() { gate_.set(Access::kReadWrite); }
-  void make_inaccessible() { gate_.set(Access::kNone); }
-  void admit() noexcept { std::ignore = gate_.try_set(Access::kReadWrite); }
-  [[nodiscard]] bool inaccessible() const { return gate_.shut(); }
-  [[nodiscard]] bool touched() const { return gate_.touched(); }
+  // In this order, so that the mapping goes before the memory.
+  std::unique_ptr<Placement> home;  // null once it has left the tiers for good
+  std::unique_ptr<Placement> copy;
+  std::unique_ptr<Mapping> mapping;
 
-  // Puts private memory with the same bytes behind it. From then on it has no tier.
-  void dissolve();
-  [[nodiscard]] bool dissolved() const { return !home_; }
+  std::shared_ptr<Move> move;
+  uint64_t pins = 0;
+  bool pinned_for_stores = false;
+  bool anchored = false;     // the executor cannot move it for now
+  uint32_t claims = 0;       // calls that are bringing it up
+  bool freed = false;        // it is spare, or waits only for its move to end
+  bool unreachable = false;  // its last move up failed
+  uint64_t last_use = 0;
+  uint64_t spare_since = 0;
+  std::list<Slab>::iterator self;
+  std::multimap<uint64_t, Slab*>::iterator among_spares;
+  std::list<Slab*>::iterator among_copies;
+  std::list<Slab*> copy_record{this};  // in a level's list while the slab has a copy there
 
-  void abandon() noexcept;
+  // For operators.
+  uint32_t holds = 0;    // of its pins, those of operators
+  uint64_t listing = 0;  // the last list of operands that had it,
+  size_t listed_at = 0;  // and where
+};
+
+// Keeps a slab from being chosen as a victim.
+class Claim {
+ public:
+  explicit Claim(Slab& slab) : slab_(slab) { ++slab_.claims; }
+  Claim(const Claim&) = delete;
+  Claim& operator=(const Claim&) = delete;
+  ~Claim() { --slab_.claims; }
 
  private:
-  friend class Move;
-
-  // In this order, so that the gate and the mapping go before the memory.
-  std::unique_ptr<Placement> home_;
-  std::unique_ptr<Placement> copy_;
-  AddressRange range_;
-  StoreGate gate_;
+  Slab& slab_;
 };
 
 }  // namespace fam::pool

@@ -1,18 +1,18 @@
 // SPDX-License-Identifier: MIT
-// A tier: memory, a budget and counts. All of its space is handed out as Placements.
+// A tier's budget and counts. All of its space is handed out as Placements. What memory is behind
+// them is the executor's concern, which derives its own kinds of both.
 #pragma once
 
 #include <libfam/pool.h>
 
 #include <memory>
-#include <mutex>
-#include <optional>
 #include <string>
-#include <vector>
-
-#include "pool/memory.hpp"
 
 namespace fam::pool {
+
+class Arena;
+class Placement;
+struct Slab;
 
 struct Traffic {
   uint64_t in = 0;
@@ -32,10 +32,37 @@ class Meter {
   double seconds_ = 0;
 };
 
+// What joins lower tiers to tier 0.
+struct Link {
+  uint32_t number = 0;
+  uint64_t rate = 0;  // its pace in bytes a second each way, or 0 for none
+  Meter down;
+  Meter up;
+};
+
+// The part of an arena in which a slab is to lie. Other tiers ignore it.
+struct Zone {
+  uint64_t begin = 0;
+  uint64_t end = UINT64_MAX;
+  bool from_top = false;
+
+  [[nodiscard]] bool is_whole() const { return begin == 0 && end == UINT64_MAX; }
+};
+
 class Tier {
  public:
-  Tier(uint32_t index, fam_tier_kind kind, std::string name, uint64_t budget,
-       std::unique_ptr<Memory> memory);
+  struct Spec {
+    uint32_t index = 0;
+    fam_tier_kind kind = FAM_TIER_HBM;
+    std::string what;  // such as "DDR"
+    uint64_t budget = 0;
+    std::shared_ptr<Link> link;  // null for one of its own
+  };
+
+  explicit Tier(Spec spec);
+  Tier(const Tier&) = delete;
+  Tier& operator=(const Tier&) = delete;
+  virtual ~Tier() = default;
 
   [[nodiscard]] uint32_t index() const { return index_; }
   [[nodiscard]] fam_tier_kind kind() const { return kind_; }
@@ -44,23 +71,25 @@ class Tier {
   [[nodiscard]] uint64_t used() const { return taken_ - spare_; }
   [[nodiscard]] uint64_t peak() const { return peak_; }
   [[nodiscard]] uint64_t unused() const { return budget_ - taken_; }
-  [[nodiscard]] uint64_t held_bytes();
-  [[nodiscard]] CopyQueue::End transfer_end(uint64_t offset) const {
-    return memory_->transfer_end(offset);
-  }
-  [[nodiscard]] Meter& inflow() { return inflow_; }
-  [[nodiscard]] Meter& outflow() { return outflow_; }
+  [[nodiscard]] Link& link() const { return *link_; }
   [[nodiscard]] Traffic& traffic() { return traffic_; }
 
-  // The space of a freed slab that stays mapped is neither used nor unused.
+  // Whether place() would find space. It may take more memory to find that out.
+  [[nodiscard]] virtual bool has_room(uint64_t size, Zone /*zone*/) { return unused() >= size; }
+  virtual std::unique_ptr<Placement> place(uint64_t size, Zone zone) = 0;
+  // Null unless each placement is one range of it, so that it matters which slabs leave.
+  [[nodiscard]] virtual const Arena* arena() const { return nullptr; }
+  // Why it has less room than its budget promises, or nothing.
+  [[nodiscard]] virtual std::string shortage() const { return {}; }
+
+  // The space of a freed slab that is kept for reuse is neither used nor unused.
   void set_aside(uint64_t size) noexcept { spare_ += size; }
   void take_back(uint64_t size) noexcept;
 
-  void trim() noexcept;
-  // Gives all of its memory back. Nothing may lie in it.
-  void retire() noexcept;
-  [[nodiscard]] bool retired() const { return !memory_; }
-  void abandon() noexcept;
+  // Of the memory behind it, used or not.
+  [[nodiscard]] virtual uint64_t held_bytes() = 0;
+  // Gives back what it can of the memory behind its unused space.
+  virtual void trim() noexcept = 0;
 
  private:
   friend class Placement;
@@ -69,41 +98,31 @@ class Tier {
   fam_tier_kind kind_;
   std::string name_;
   uint64_t budget_;
-  std::unique_ptr<Memory> memory_;
-  std::mutex backing_;  // for the memory's backing, which the mover changes without the pool's lock
-  FreeSpace space_;     // as large as the budget, which therefore cannot be exceeded
+  std::shared_ptr<Link> link_;
   uint64_t taken_ = 0;
   uint64_t spare_ = 0;
   uint64_t peak_ = 0;
   Traffic traffic_;
-  Meter inflow_;
-  Meter outflow_;
 };
 
-// Space for one slab in one tier, in as many runs as it takes.
+// Space for one slab in one tier.
 class Placement {
  public:
-  // The size is at most tier.unused().
-  Placement(Tier& tier, uint64_t size);
   Placement(const Placement&) = delete;
   Placement& operator=(const Placement&) = delete;
-  ~Placement();
+  virtual ~Placement() { tier_.taken_ -= size_; }
 
   [[nodiscard]] Tier& tier() const { return tier_; }
-  [[nodiscard]] std::span<const Run> runs() const { return runs_; }
+  [[nodiscard]] uint64_t size() const { return size_; }
 
-  // Backs it. This may be slow, and needs no lock.
-  void commit() const;
-  // If it throws, a part of the range may have been replaced.
-  void map(std::span<std::byte> range, Access access) const;
+  Slab* slab = nullptr;  // whose home, copy or target it is; null if it only withholds the space
+
+ protected:
+  Placement(Tier& tier, uint64_t size) noexcept;
 
  private:
-  void give_back() noexcept;
-
   Tier& tier_;
   uint64_t size_;
-  std::vector<Run> runs_;
-  std::optional<MappingQuota> quota_;
 };
 
 }  // namespace fam::pool

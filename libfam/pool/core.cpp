@@ -1,0 +1,47 @@
+// SPDX-License-Identifier: MIT
+#include "pool/core.hpp"
+
+namespace fam::pool {
+
+Core::Core(Tiers tiers, Buffers::Sizes sizes, Executor& executor, Timekeeper& times,
+           step::Journal& log)
+    : journal(log),
+      timekeeper(times),
+      residency(std::move(tiers), executor, times),
+      evictor(residency, stepper),
+      migrator(residency, evictor),
+      prefetcher(residency, evictor, stepper, times),
+      steps(residency, migrator, prefetcher, stepper, times, sizes.slab),
+      operators(residency, migrator, prefetcher, steps, stepper, times, log),
+      buffers(sizes, residency, operators) {}
+
+// A replay points to slabs.
+Core::~Core() { stepper.retire(); }
+
+void Core::end_step() {
+  operators.end_step();
+  buffers.end_step();
+  steps.end();
+}
+
+uint32_t Core::set_label(Slab& slab, std::string_view label) noexcept {
+  const uint32_t number = journal.intern(label);
+  if (!slab.shared) {
+    slab.label = number;
+    stepper.relabel(slab);
+  }
+  return number;
+}
+
+fam_pool_stats Core::stats() {
+  fam_pool_stats result = stepper.stats();
+  result.peak_hbm_bytes = residency.tier(0).peak();
+  for (uint32_t index = 0; index < residency.tier_count(); ++index) {
+    result.bytes_moved += residency.tier(index).traffic().in;
+  }
+  result.stall_ns = timekeeper.stalled();
+  operators.add_counts(result);
+  return result;
+}
+
+}  // namespace fam::pool

@@ -1,0 +1,126 @@
+// SPDX-License-Identifier: MIT
+#include "pool/host/config.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/c_abi.hpp"
+#include "pool/buffers.hpp"
+#include "pool/host/mapped_tier.hpp"
+
+namespace fam::pool::host {
+namespace {
+
+using base::fail;
+using base::kPageSize;
+
+// Plans leave out the buffers that share slabs, so those should be few bytes in all.
+constexpr uint64_t kLargestDefaultSlab = 256 * base::kKiB;
+
+std::vector<fam_tier_options> read_tiers(const fam_pool_options& options) {
+  if (options.tier_count == 0 || options.tier_count > FAM_POOL_TIERS_MAX) {
+    fail(EINVAL, "a pool cannot have {} tiers; list 1 to {}", options.tier_count,
+         FAM_POOL_TIERS_MAX);
+  }
+  const uint32_t step = base::require(options.tiers, "tiers").struct_size;
+  std::vector<fam_tier_options> tiers;
+  for (size_t index = 0; index < options.tier_count; ++index) {
+    const auto* const given = reinterpret_cast<const fam_tier_options*>(
+        reinterpret_cast<const std::byte*>(options.tiers) + index * step);
+    if (given->struct_size != step || step % alignof(fam_tier_options) != 0) {
+      fail(EINVAL, "tier {} has a struct_size of {}; set each to the sizeof the structure", index,
+           given->struct_size);
+    }
+    tiers.push_back(base::read_struct(given));
+  }
+  return tiers;
+}
+
+void check_tier(const fam_tier_options& tier, uint64_t slab_size) {
+  if (tier.kind < FAM_TIER_HBM || tier.kind > FAM_TIER_NUMA) {
+    fail(EINVAL, "the kind {} is unknown; use a FAM_TIER_ constant", tier.kind);
+  }
+  if (tier.flags != 0) {
+    fail(EINVAL, "the flags {:#x} are unknown; pass 0", tier.flags);
+  }
+  Buffers::check_budget(tier.budget, slab_size);
+  if (tier.node != 0 && tier.kind != FAM_TIER_PEER_HBM && tier.kind != FAM_TIER_POOLED_DDR &&
+      tier.kind != FAM_TIER_NUMA) {
+    fail(EINVAL, "only a peer's HBM, pooled DDR and NUMA memory take a node; leave it 0");
+  }
+  if ((tier.directory != nullptr) != (tier.kind == FAM_TIER_FILE)) {
+    fail(EINVAL, "a file tier needs a directory, and no other takes one; set or clear it");
+  }
+}
+
+bool is_in_fabric(const fam_tier_options& tier) {
+  return tier.kind == FAM_TIER_HBM || tier.kind == FAM_TIER_PEER_HBM ||
+         tier.kind == FAM_TIER_POOLED_DDR;
+}
+
+uint32_t own_node(fam_fabric* fabric) {
+  fam_fabric_info info{.struct_size = sizeof(info)};
+  if (const int status = fam_fabric_get_info(fabric, &info); status < 0) {
+    throw base::Error(-status, fam_last_error());
+  }
+  return info.node;
+}
+
+std::unique_ptr<Tier> make_tier(fam_fabric* fabric, const std::shared_ptr<CopyQueue>& queue,
+                                uint32_t index, const fam_tier_options& tier) {
+  const auto kind = static_cast<fam_tier_kind>(tier.kind);
+  const uint64_t budget = tier.budget / kPageSize * kPageSize;
+  const auto with = [&](std::string_view what, std::unique_ptr<Memory> memory) {
+    return std::make_unique<MappedTier>(Tier::Spec{index, kind, std::string(what), budget},
+                                        std::move(memory));
+  };
+  switch (kind) {
+    case FAM_TIER_HBM:
+      return with("own HBM",
+                  make_window_memory(fabric, queue, own_node(fabric), FAM_KIND_HBM, budget));
+    case FAM_TIER_PEER_HBM:
+      if (tier.node == own_node(fabric)) {
+        fail(EINVAL, "node {} is this one, not a peer; name another, or use FAM_TIER_HBM",
+             tier.node);
+      }
+      return with(fmt::format("node {}'s HBM", tier.node),
+                  make_window_memory(fabric, queue, tier.node, FAM_KIND_HBM, budget));
+    case FAM_TIER_POOLED_DDR:
+      return with(fmt::format("node {}'s pooled DDR", tier.node),
+                  make_window_memory(fabric, queue, tier.node, FAM_KIND_DDR, budget));
+    case FAM_TIER_DDR:
+      return with("DDR", make_ordinary_memory(budget));
+    case FAM_TIER_NUMA:
+      return with(fmt::format("NUMA node {}", tier.node), make_numa_memory(tier.node, budget));
+    case FAM_TIER_FILE:
+      break;
+  }
+  return with("a file", make_file_memory(tier.directory, budget));
+}
+
+}  // namespace
+
+Config configure(fam_fabric* fabric, const fam_pool_options* options) {
+  if (const long page = ::sysconf(_SC_PAGESIZE); page != kPageSize) {
+    fail(EOPNOTSUPP, "this kernel's pages have {} bytes; pools need one with 4 KiB pages", page);
+  }
+  const fam_pool_options known = base::read_struct(&base::require(options, "options"));
+  const std::vector<fam_tier_options> tiers = read_tiers(known);
+  const uint64_t smallest = std::ranges::min(tiers, {}, &fam_tier_options::budget).budget;
+  Config config{.slab_size =
+                    Buffers::choose_slab_size(known.slab_size, smallest, kLargestDefaultSlab)};
+  config.queue =
+      std::make_shared<CopyQueue>(std::ranges::any_of(tiers, is_in_fabric) ? fabric : nullptr);
+  for (uint32_t index = 0; index < tiers.size(); ++index) {
+    try {
+      check_tier(tiers[index], config.slab_size);
+      config.tiers.push_back(make_tier(fabric, config.queue, index, tiers[index]));
+    } catch (const base::Error& error) {
+      fail(error.code(), "tier {}: {}", index, error.what());
+    }
+  }
+  return config;
+}
+
+}  // namespace fam::pool::host

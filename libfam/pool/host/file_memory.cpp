@@ -1,0 +1,179 @@
+// SPDX-License-Identifier: MIT
+// Tiers in a sparse file without a name: a memfd for ordinary memory, or a file on a disk.
+#include <fcntl.h>
+#include <linux/fs.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <optional>
+
+#include "base/error.hpp"
+#include "base/fd.hpp"
+#include "base/text.hpp"
+#include "pool/host/file_view.hpp"
+#include "pool/host/memory.hpp"
+#include "pool/host/numa_node.hpp"
+
+namespace fam::pool::host {
+namespace {
+
+using base::kPageSize;
+
+enum class Medium { kRam, kDisk };
+
+class FileMemory final : public Memory {
+ public:
+  FileMemory(base::Fd fd, uint64_t size, Medium medium, std::string name,
+             std::optional<NumaNode> node = std::nullopt)
+      : fd_(std::move(fd)),
+        view_(fd_.get(), size),
+        medium_(medium),
+        name_(std::move(name)),
+        node_(node) {
+    if (node_) {
+      node_->require_room(size);
+      node_->bind({view_.at(0), size});
+    }
+  }
+
+  void commit(Run run) override {
+    backed_.resize(std::max<size_t>(backed_.size(), run.end() / kPageSize));
+    if (count_backed(run) < run.size) {
+      allocate(run);
+      set_backed(run, true);
+    }
+    if (medium_ == Medium::kRam) {
+      view_.make_huge(run);
+    }
+  }
+
+  // Fresh RAM costs far more than the copy that fills it, so it is kept. On a disk, the kernel
+  // would go on to write out the dead bytes.
+  void release(Run run) noexcept override {
+    if (medium_ == Medium::kDisk) {
+      trim(run);
+    }
+  }
+
+  void trim(Run run) noexcept override {
+    if (fd_ && ::fallocate(fd_.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+                           static_cast<off_t>(run.offset), static_cast<off_t>(run.size)) == 0) {
+      set_backed(run, false);
+      view_.forget_huge(run);
+    }
+  }
+
+  [[nodiscard]] uint64_t held_bytes() const override { return held_; }
+
+  void map(std::span<std::byte> range, uint64_t offset, Access access) override {
+    map_file(range, fd_.get(), offset, access);
+  }
+  [[nodiscard]] CopyQueue::End transfer_end(uint64_t offset) const override {
+    return {FAM_HANDLE_PROCESS, reinterpret_cast<uintptr_t>(view_.at(offset))};
+  }
+
+  void abandon() noexcept override {
+    view_.abandon();
+    fd_.reset();
+  }
+
+ private:
+  // A store to a hole in a full file system would be a SIGBUS.
+  void allocate(Run run) {
+    // Past this limit, the kernel's answer is a signal that kills.
+    if (rlimit limit{}; ::getrlimit(RLIMIT_FSIZE, &limit) == 0 && run.end() > limit.rlim_cur) {
+      base::fail(EFBIG, "{} would grow to {}, past the file size limit of {}; raise 'ulimit -f'",
+                 name_, base::format_size(run.end()), base::format_size(limit.rlim_cur));
+    }
+    if (node_) {
+      node_->require_room(run.size - count_backed(run));
+    }
+    int code = EINTR;
+    while (code == EINTR) {
+      code = ::posix_fallocate(fd_.get(), static_cast<off_t>(run.offset),
+                               static_cast<off_t>(run.size));
+    }
+    if (code != 0) {
+      trim(run);
+      base::fail(code, "{} holds {} and cannot get {} more: {}; make room, or lower its budget",
+                 name_, base::format_size(held_), base::format_size(run.size),
+                 base::describe(code));
+    }
+  }
+
+  [[nodiscard]] std::vector<bool>::iterator page(uint64_t offset) {
+    return backed_.begin() + static_cast<ptrdiff_t>(std::min(offset / kPageSize, backed_.size()));
+  }
+  uint64_t count_backed(Run run) {
+    return std::count(page(run.offset), page(run.end()), true) * kPageSize;
+  }
+  void set_backed(Run run, bool backed) {
+    held_ = held_ - count_backed(run) + (backed ? run.size : 0);
+    std::fill(page(run.offset), page(run.end()), backed);
+  }
+
+  base::Fd fd_;
+  FileView view_;
+  Medium medium_;
+  std::string name_;
+  std::optional<NumaNode> node_;
+  std::vector<bool> backed_;  // for each page, up to the highest ever committed
+  uint64_t held_ = 0;
+};
+
+base::Fd make_nameless_file(const std::string& directory) {
+  base::Fd fd(::open(directory.c_str(), O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC, 0600));
+  if (!fd && errno == EOPNOTSUPP) {
+    std::string path = directory + "/fam-pool.XXXXXX";
+    fd.reset(::mkostemp(path.data(), O_CLOEXEC));
+    if (fd) {
+      ::unlink(path.c_str());
+    }
+  }
+  if (!fd) {
+    const int code = errno;
+    base::fail(code, "cannot make a file in {}: {}; name a directory that you may write to",
+               base::quote(directory), base::describe(code));
+  }
+  return fd;
+}
+
+// With copy-on-write, as on Btrfs, even a store to an allocated block needs free space.
+void overwrite_in_place(int fd) {
+  if (int flags = 0; ::ioctl(fd, FS_IOC_GETFLAGS, &flags) == 0) {
+    flags |= FS_NOCOW_FL;
+    ::ioctl(fd, FS_IOC_SETFLAGS, &flags);
+  }
+}
+
+base::Fd make_memfd() {
+  base::Fd fd(::memfd_create("fam-pool", MFD_CLOEXEC));
+  if (!fd) {
+    base::fail_errno("cannot make a memfd");
+  }
+  return fd;
+}
+
+}  // namespace
+
+std::unique_ptr<Memory> make_ordinary_memory(uint64_t size) {
+  return std::make_unique<FileMemory>(make_memfd(), size, Medium::kRam, "the pool's DDR");
+}
+
+std::unique_ptr<Memory> make_numa_memory(uint32_t node, uint64_t size) {
+  return std::make_unique<FileMemory>(make_memfd(), size, Medium::kRam,
+                                      fmt::format("the pool's memory on NUMA node {}", node),
+                                      NumaNode(node));
+}
+
+std::unique_ptr<Memory> make_file_memory(const std::string& directory, uint64_t size) {
+  base::Fd fd = make_nameless_file(directory);
+  overwrite_in_place(fd.get());
+  return std::make_unique<FileMemory>(std::move(fd), size, Medium::kDisk,
+                                      "the pool's file in " + base::quote(directory));
+}
+
+}  // namespace fam::pool::host

@@ -1,0 +1,69 @@
+// SPDX-License-Identifier: MIT
+#include "pool/host/mapped_tier.hpp"
+
+namespace fam::pool::host {
+
+MappedTier::MappedTier(Spec spec, std::unique_ptr<Memory> memory)
+    : Tier(std::move(spec)), memory_(std::move(memory)), space_(budget()) {}
+
+std::unique_ptr<Placement> MappedTier::place(uint64_t size, Zone /*zone*/) {
+  return std::make_unique<Runs>(*this, size);
+}
+
+uint64_t MappedTier::held_bytes() {
+  const std::scoped_lock held(backing_);
+  return memory_ ? memory_->held_bytes() : 0;
+}
+
+void MappedTier::trim() noexcept {
+  const std::scoped_lock held(backing_);
+  for (const Run run : memory_ ? space_.runs() : std::span<const Run>()) {
+    memory_->trim(run);
+  }
+}
+
+void MappedTier::retire() noexcept {
+  memory_->retire();
+  memory_.reset();
+}
+
+void MappedTier::abandon() noexcept {
+  if (memory_) {
+    memory_->abandon();
+  }
+}
+
+Runs::Runs(MappedTier& tier, uint64_t size)
+    : Placement(tier, size), runs_(tier.space_.take_scattered(size)) {
+  try {
+    quota_.emplace(runs_.size());
+  } catch (...) {
+    give_back();
+    throw;
+  }
+}
+
+void Runs::commit() const {
+  const std::scoped_lock held(mapped_tier().backing_);
+  for (const Run run : runs_) {
+    mapped_tier().memory_->commit(run);
+  }
+}
+
+void Runs::map(std::span<std::byte> range, Access access) const {
+  for (const Run run : runs_) {
+    mapped_tier().memory_->map(range.first(run.size), run.offset, access);
+    range = range.subspan(run.size);
+  }
+}
+
+void Runs::give_back() noexcept {
+  MappedTier& owner = mapped_tier();
+  const std::scoped_lock held(owner.backing_);
+  for (const Run run : runs_) {
+    owner.memory_->release(run);
+    owner.space_.give(run);
+  }
+}
+
+}  // namespace fam::pool::host

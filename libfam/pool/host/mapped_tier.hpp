@@ -1,0 +1,62 @@
+// SPDX-License-Identifier: MIT
+// A tier whose memory can be mapped anywhere, so that a slab may lie in as many runs as it takes.
+#pragma once
+
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "pool/host/memory.hpp"
+#include "pool/tier.hpp"
+
+namespace fam::pool::host {
+
+class MappedTier final : public Tier {
+ public:
+  MappedTier(Spec spec, std::unique_ptr<Memory> memory);
+
+  static MappedTier& of(Tier& tier) { return static_cast<MappedTier&>(tier); }
+
+  std::unique_ptr<Placement> place(uint64_t size, Zone zone) override;
+  [[nodiscard]] uint64_t held_bytes() override;
+  void trim() noexcept override;
+
+  [[nodiscard]] CopyQueue::End transfer_end(uint64_t offset) const {
+    return memory_->transfer_end(offset);
+  }
+  // Gives all of its memory back. Nothing may lie in it.
+  void retire() noexcept;
+  [[nodiscard]] bool retired() const { return !memory_; }
+  void abandon() noexcept;
+
+ private:
+  friend class Runs;
+
+  std::unique_ptr<Memory> memory_;
+  std::mutex backing_;  // for the memory's backing, which the mover changes without the pool's lock
+  FreeSpace space_;     // as large as the budget, which therefore cannot be exceeded
+};
+
+class Runs final : public Placement {
+ public:
+  Runs(MappedTier& tier, uint64_t size);
+  ~Runs() override { give_back(); }
+
+  static const Runs& of(const Placement& placement) { return static_cast<const Runs&>(placement); }
+
+  [[nodiscard]] MappedTier& mapped_tier() const { return MappedTier::of(tier()); }
+  [[nodiscard]] std::span<const Run> runs() const { return runs_; }
+
+  // Backs it. This may be slow, and needs no lock.
+  void commit() const;
+  // If it throws, a part of the range may have been replaced.
+  void map(std::span<std::byte> range, Access access) const;
+
+ private:
+  void give_back() noexcept;
+
+  std::vector<Run> runs_;
+  std::optional<MappingQuota> quota_;
+};
+
+}  // namespace fam::pool::host

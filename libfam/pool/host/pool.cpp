@@ -1,0 +1,384 @@
+// SPDX-License-Identifier: MIT
+#include "pool/host/pool.hpp"
+
+#include <utility>
+
+#include "base/text.hpp"
+#include "fabric/process.hpp"
+#include "pool/host/dissolve.hpp"
+
+namespace fam::pool::host {
+namespace {
+
+constexpr uint64_t kAlignment = 64;
+
+plan::Access access_for(uint32_t use) {
+  if (use == FAM_USE_READ) {
+    return plan::Access::kRead;
+  }
+  return use == FAM_USE_OVERWRITE ? plan::Access::kOverwrite : plan::Access::kWrite;
+}
+
+uintptr_t number(const void* address) { return reinterpret_cast<uintptr_t>(address); }
+
+}  // namespace
+
+Pool::Pool(Config config)
+    : clock_(journal_, events_),
+      remapper_(std::move(config.queue), mutex(), events_, clock_, [this] { progress(); }),
+      core_(std::move(config.tiers), {config.slab_size, kAlignment}, remapper_, clock_, journal_),
+      strict_mode_(core_, remapper_, events_) {
+  watch_forks();
+}
+
+Pool::~Pool() {
+  ignore_forks();
+  remapper_.close();
+  if (in_child_) {
+    fabric::abandon(core_.stepper.retire());  // a child lacks the planner's thread
+  }
+}
+
+// Touches come before prefetches, since a thread waits for each.
+void Pool::progress() noexcept {
+  core_.residency.collect();
+  strict_mode_.serve_touches();
+  core_.prefetcher.advance();
+}
+
+template <typename Body>
+void Pool::naming_losses(Body body) {
+  try {
+    body();
+  } catch (const Unreachable& error) {
+    fail_unreachable(error);
+  }
+}
+
+void* Pool::allocate(uint64_t size) {
+  if (size == 0 || size > base::kMaxSize) {
+    base::fail(EINVAL, "a buffer cannot have {} bytes; ask for 1 B to {}", size,
+               base::format_size(base::kMaxSize));
+  }
+  // The record is made first, so that nothing can fail once the buffer has its place.
+  Index staging;
+  Index::node_type record = staging.extract(staging.emplace(0, Buffer{.size = size}).first);
+  const auto held = lock();
+  std::byte* const address = place(record.mapped());
+  record.key() = number(address);
+  buffers_.insert(std::move(record));
+  buffer_bytes_ += size;
+  return address;
+}
+
+std::byte* Pool::place(Buffer& buffer) {
+  if (ordinary()) {
+    buffer.ordinary.reset(std::aligned_alloc(kAlignment, base::round_up(buffer.size, kAlignment)));
+    if (!buffer.ordinary) {
+      throw std::bad_alloc();
+    }
+    return static_cast<std::byte*>(buffer.ordinary.get());
+  }
+  naming_losses([&] { buffer.part = core_.buffers.allocate(buffer.size); });
+  return &SlabMapping::of(*buffer.slab()).bytes()[buffer.part.run.offset];
+}
+
+void Pool::fail_unreachable(const Unreachable& error) const {
+  constexpr size_t kMostNamed = 8;
+  const Tier& tier = core_.residency.tier(error.tier);
+  std::string names;
+  size_t count = 0;
+  // Those that were asked for come first.
+  for (const bool asked : {true, false}) {
+    for (const auto& [address, buffer] : buffers_) {
+      const Slab* const slab = buffer.slab();
+      if (slab == nullptr || !slab->home || &slab->tier() != &tier ||
+          (slab->serial == error.serial) != asked || ++count > kMostNamed) {
+        continue;
+      }
+      const std::string& label = journal_.labels()[slab->shared ? buffer.label : slab->label];
+      names += fmt::format("{}{} ({})", count > 1 ? ", " : "",
+                           label.empty() ? fmt::format("{:#x}", address) : base::quote(label),
+                           base::format_size(buffer.size));
+    }
+  }
+  base::fail(error.code(),
+             "{} did not give up its buffers {}{} ({}); those in other tiers are intact, so free "
+             "or restore these",
+             tier.name(), names,
+             count > kMostNamed ? fmt::format(" and {} more", count - kMostNamed) : "",
+             error.what());
+}
+
+void Pool::free(void* address) {
+  const auto held = lock();
+  const auto found = find(address);
+  const Buffer& buffer = found->second;
+  if (found->first != number(address)) {
+    base::fail(EINVAL, "{} is {} bytes into a buffer; free the address that was allocated", address,
+               number(address) - found->first);
+  }
+  if (buffer.slab() != nullptr && (!in_child_ || !buffer.slab()->home)) {
+    if (buffer.pins > 0 && !dissolving_) {
+      base::fail(EBUSY, "the buffer at {} is pinned; unpin it first", address);
+    }
+    core_.buffers.release(buffer.part);
+  }
+  buffer_bytes_ -= buffer.size;
+  buffers_.erase(found);
+}
+
+void Pool::pin(const void* address, Intent intent, bool in_place) {
+  const auto held = lock();
+  if (Buffer* const buffer = find_movable(address)) {
+    if (buffer->pins == UINT32_MAX) {
+      base::fail(EOVERFLOW, "the buffer at {} has {} pins; unpin it", address, buffer->pins);
+    }
+    naming_losses([&] {
+      if (!in_place) {
+        core_.migrator.raise(*buffer->slab(), 0, intent);
+      }
+      core_.residency.pin(*buffer->slab(), intent);
+    });
+    ++buffer->pins;
+  }
+}
+
+void Pool::unpin(const void* address) {
+  const auto held = lock();
+  if (Buffer* const buffer = find_movable(address)) {
+    if (buffer->pins == 0) {
+      base::fail(EINVAL, "the buffer at {} is not pinned; unpin once for each pin", address);
+    }
+    core_.migrator.unpin(*buffer->slab());
+    --buffer->pins;
+  }
+}
+
+void Pool::prefetch(const void* address, uint32_t tier) {
+  const auto held = lock();
+  require_tier(tier);
+  if (const Buffer* const buffer = find_movable(address)) {
+    naming_losses([&] { core_.migrator.raise(*buffer->slab(), tier, Intent::kRead); });
+  }
+}
+
+void Pool::evict(const void* address, std::optional<uint32_t> tier) {
+  const auto held = lock();
+  require_tier(tier.value_or(0));
+  if (const Buffer* const buffer = find_movable(address)) {
+    core_.migrator.lower(*buffer->slab(), tier);
+  }
+}
+
+void Pool::trim() {
+  const auto held = lock();
+  require_parent();
+  core_.residency.trim();
+}
+
+void Pool::evacuate(uint32_t tier) {
+  const auto held = lock();
+  require_tiers();
+  require_tier(tier);
+  if (MappedTier& mapped = MappedTier::of(core_.residency.tier(tier)); !mapped.retired()) {
+    core_.migrator.evacuate(tier);
+    mapped.retire();
+  }
+}
+
+void Pool::dissolve() {
+  auto held = lock();
+  require_parent();
+  if (core_.operators.any_open()) {
+    base::fail(EBUSY, "the operator {} has not ended; end it before the pool is dissolved",
+               base::quote(core_.operators.newest_name()));
+  }
+  dissolving_ = true;
+  core_.stepper.retire();
+  strict_mode_.set(false);
+  naming_losses([&] { host::dissolve(core_.residency); });
+  held.unlock();
+  remapper_.stop();
+}
+
+fam_buffer_info Pool::locate(const void* address) {
+  const auto held = lock();
+  require_tiers();
+  const auto& [start, buffer] = *find(address);
+  const Slab& slab = *buffer.slab();
+  return {.flags = slab.clean() ? FAM_BUFFER_CLEAN : 0,
+          .tier = slab.tier().index(),
+          .pins = buffer.pins,
+          .address = start,
+          .size = buffer.size,
+          .slab_address = number(SlabMapping::of(slab).bytes().data()),
+          .slab_size = slab.size};
+}
+
+fam_pool_info Pool::info() {
+  const auto held = lock();
+  require_parent();
+  return {.tier_count = core_.residency.tier_count(),
+          .slab_size = core_.buffers.slab_size(),
+          .buffers = buffers_.size(),
+          .buffer_bytes = buffer_bytes_,
+          .moves = core_.residency.moves()};
+}
+
+fam_tier_info Pool::tier_info(uint32_t tier) {
+  const auto held = lock();
+  require_parent();
+  require_tier(tier);
+  return core_.residency.tier_info(tier);
+}
+
+void Pool::begin(std::string_view name, std::span<const fam_operand> operands) {
+  const auto held = lock();
+  if (ordinary()) {
+    return;
+  }
+  if (!core_.operators.has_own()) {
+    strict_mode_.enforce();
+  }
+  operands_.clear();
+  for (const fam_operand& operand : operands) {
+    if (const auto found = search(operand.address); found != buffers_.end()) {
+      operands_.push_back({found->second.slab(), access_for(operand.use)});
+    }
+  }
+  naming_losses([&] { core_.operators.begin(name, operands_); });
+}
+
+void Pool::end() {
+  const auto held = lock();
+  if (!ordinary()) {
+    core_.operators.end();
+  }
+}
+
+void Pool::end_step() {
+  const auto held = lock();
+  if (!ordinary()) {
+    core_.end_step();
+  }
+}
+
+void Pool::set_label(const void* address, std::string_view label) {
+  const auto held = lock();
+  Buffer& buffer = find(address)->second;
+  if (!ordinary()) {
+    buffer.label = core_.set_label(*buffer.slab(), label);
+  }
+}
+
+void Pool::set_policy(fam_policy policy) {
+  const auto held = lock();
+  require_parent();
+  core_.steps.set_policy(policy);
+}
+
+void Pool::set_strict(bool strict) {
+  const auto held = lock();
+  require_parent();
+  if (!dissolving_) {
+    strict_mode_.set(strict);
+  }
+}
+
+void Pool::set_link(uint32_t tier, uint64_t rate) {
+  constexpr uint64_t kSlowest = 64 * base::kKiB;
+  const auto held = lock();
+  require_parent();
+  require_tier(tier);
+  if (tier == 0) {
+    base::fail(EINVAL, "tier 0 is where links lead to; name a lower tier");
+  }
+  if (rate != 0 && rate < kSlowest) {
+    base::fail(EINVAL, "a link cannot move {} bytes a second; give {} or more, or 0 for no limit",
+               rate, kSlowest);
+  }
+  if (std::exchange(core_.residency.tier(tier).link().rate, rate) != rate) {
+    core_.residency.begin_epoch();
+    remapper_.mover().set_link(tier, rate);
+  }
+}
+
+fam_pool_stats Pool::stats() {
+  const auto held = lock();
+  require_parent();
+  fam_pool_stats result = core_.stats();
+  result.touches = events_.touches;
+  result.touched_bytes = events_.touched_bytes;
+  return result;
+}
+
+plan::Recording Pool::recording() {
+  const auto held = lock();
+  require_parent();
+  return core_.recording();
+}
+
+Pool::Index::iterator Pool::search(const void* address) {
+  if (auto found = buffers_.upper_bound(number(address)); found != buffers_.begin()) {
+    --found;
+    if (number(address) - found->first < found->second.size) {
+      return found;
+    }
+  }
+  return buffers_.end();
+}
+
+Pool::Index::iterator Pool::find(const void* address) {
+  if (const auto found = search(address); found != buffers_.end()) {
+    return found;
+  }
+  base::fail(ENOENT, "{} is in no buffer of this pool; pass one that it allocated and still has",
+             address);
+}
+
+Pool::Buffer* Pool::find_movable(const void* address) {
+  Buffer& buffer = find(address)->second;
+  if (buffer.ordinary || dissolving_) {
+    return nullptr;
+  }
+  require_parent();
+  return &buffer;
+}
+
+void Pool::require_tier(uint32_t tier) const {
+  if (tier >= core_.residency.tier_count()) {
+    base::fail(EINVAL, "the pool has no tier {}; name one from 0 to {}", tier,
+               core_.residency.tier_count() - 1);
+  }
+}
+
+void Pool::require_parent() const {
+  if (in_child_) {
+    base::fail(ECHILD, "the pool's tiers belong to the parent process; create a pool after fork()");
+  }
+}
+
+void Pool::require_tiers() const {
+  require_parent();
+  if (dissolving_) {
+    base::fail(ESHUTDOWN, "the pool is dissolved, and has no tiers any more; create another");
+  }
+}
+
+void Pool::become_child() noexcept {
+  if (!std::exchange(in_child_, true)) {
+    remapper_.abandon();
+    for (Slab& slab : core_.residency.spares().all()) {
+      SlabMapping::of(slab).abandon();
+    }
+    for (uint32_t index = 0; index < core_.residency.tier_count(); ++index) {
+      for (Slab& slab : core_.residency.level(index).slabs) {
+        SlabMapping::of(slab).abandon();
+      }
+      MappedTier::of(core_.residency.tier(index)).abandon();
+    }
+  }
+}
+
+}  // namespace fam::pool::host

@@ -1,0 +1,98 @@
+// SPDX-License-Identifier: MIT
+// A pool on the host: the core and its executor behind one lock, with buffers that are known by
+// their addresses. <libfam/pool.h> and <libfam/step.h> say what each call does.
+#pragma once
+
+#include <libfam/step.h>
+
+#include <cstdlib>
+#include <map>
+#include <memory>
+#include <optional>
+
+#include "pool/core.hpp"
+#include "pool/host/config.hpp"
+#include "pool/host/fork.hpp"
+#include "pool/host/strict_mode.hpp"
+
+namespace fam::pool::host {
+
+class Pool final : ForkSafe {
+ public:
+  explicit Pool(Config config);
+  ~Pool() override;
+
+  void* allocate(uint64_t size);
+  void free(void* address);
+
+  void pin(const void* address, Intent intent, bool in_place);
+  void unpin(const void* address);
+  void prefetch(const void* address, uint32_t tier);
+  void evict(const void* address, std::optional<uint32_t> tier);
+  void trim();
+  void evacuate(uint32_t tier);
+  void dissolve();
+
+  fam_buffer_info locate(const void* address);
+  fam_pool_info info();
+  fam_tier_info tier_info(uint32_t tier);
+
+  void begin(std::string_view name, std::span<const fam_operand> operands);
+  void end();
+  void end_step();
+  void set_label(const void* address, std::string_view label);
+
+  void set_policy(fam_policy policy);
+  void set_strict(bool strict);
+  void set_link(uint32_t tier, uint64_t rate);
+
+  fam_pool_stats stats();
+  plan::Recording recording();
+
+ private:
+  struct Buffer {
+    [[nodiscard]] Slab* slab() const { return part.slab; }
+
+    uint64_t size = 0;
+    uint32_t pins = 0;
+    uint32_t label = 0;
+    Buffers::Part part;
+    // In place of a slab, in a forked child or a dissolved pool.
+    std::unique_ptr<void, decltype(&std::free)> ordinary{nullptr, std::free};
+  };
+  using Index = std::map<uintptr_t, Buffer>;
+
+  std::byte* place(Buffer& buffer);
+  // Calls `body`, and has an Unreachable name the buffers that are lost.
+  template <typename Body>
+  void naming_losses(Body body);
+  [[noreturn]] void fail_unreachable(const Unreachable& error) const;
+
+  Index::iterator search(const void* address);
+  Index::iterator find(const void* address);
+  // Null for ordinary memory, which never moves.
+  Buffer* find_movable(const void* address);
+  void require_tier(uint32_t tier) const;
+  void require_parent() const;
+  void require_tiers() const;
+  [[nodiscard]] bool ordinary() const { return in_child_ || dissolving_; }
+
+  void progress() noexcept;
+  std::mutex& inner_mutex() noexcept override { return remapper_.mover().mapping_lock(); }
+  void become_child() noexcept override;
+
+  // ForkSafe's lock guards all. A call releases it while it waits for a move.
+  GateEvents events_;
+  step::Journal journal_;
+  WallClock clock_;
+  Remapper remapper_;
+  Core core_;
+  StrictMode strict_mode_;
+  Index buffers_;
+  std::vector<Operators::Operand> operands_;  // of the call at hand, until it first waits
+  uint64_t buffer_bytes_ = 0;
+  bool in_child_ = false;
+  bool dissolving_ = false;
+};
+
+}  // namespace fam::pool::host

@@ -1,0 +1,67 @@
+// SPDX-License-Identifier: MIT
+#include "pool/host/slab_mapping.hpp"
+
+#include <sys/mman.h>
+
+#include <cstring>
+
+#include "base/error.hpp"
+#include "engine/guard.hpp"
+#include "fabric/signals_blocked.hpp"
+#include "pool/host/store_faults.hpp"
+
+namespace fam::pool::host {
+namespace {
+
+struct Copy {
+  static int run(void* self) {
+    const auto& [to, from] = *static_cast<Copy*>(self);
+    std::memcpy(to, from.data(), from.size());
+    return 0;
+  }
+
+  void* to;
+  std::span<const std::byte> from;
+};
+
+}  // namespace
+
+SlabMapping::SlabMapping(const Runs& home, GateEvents& events)
+    : range_(home.size()), gate_(bytes(), events) {
+  home.commit();
+  home.map(bytes(), Access::kReadWrite);
+}
+
+void SlabMapping::dissolve() {
+  install_fault_handler();
+  engine::install_guard();
+  const uint64_t size = bytes().size();
+  void* const fresh =
+      ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (fresh == MAP_FAILED) {
+    base::fail(ENOMEM, "the process has no memory for a copy of {}; free some, and try again",
+               base::format_size(size));
+  }
+  try {
+    ::madvise(fresh, size, MADV_POPULATE_WRITE);
+    const fabric::SignalsBlocked signals;
+    StoreGate::Closure closure(gate_);
+    // A lost tier must give an error, and no SIGBUS.
+    Copy copy{fresh, bytes()};
+    if (const int status = engine::guard(Copy::run, &copy); status != 0) {
+      base::fail(-status, "a copy failed: {}", fam_transfer_explain(status));
+    }
+    map_memory(bytes(), fresh);
+    closure.remapped(Access::kReadWrite);
+  } catch (...) {
+    ::munmap(fresh, size);
+    throw;
+  }
+}
+
+void SlabMapping::abandon() noexcept {
+  gate_.abandon();
+  range_.fence_off();
+}
+
+}  // namespace fam::pool::host

@@ -1,0 +1,39 @@
+// SPDX-License-Identifier: MIT
+// A slab's addresses, which never change, and the gate that its stores pass.
+#pragma once
+
+#include "pool/host/mapped_tier.hpp"
+#include "pool/host/store_gate.hpp"
+#include "pool/slab.hpp"
+
+namespace fam::pool::host {
+
+// While the slab moves, only the mover changes it.
+class SlabMapping final : public Mapping {
+ public:
+  SlabMapping(const Runs& home, GateEvents& events);
+
+  static SlabMapping& of(const Slab& slab) { return static_cast<SlabMapping&>(*slab.mapping); }
+
+  [[nodiscard]] bool watched() const noexcept override { return gate_.watched(); }
+  // For stores that cannot fault: those of the kernel and of devices.
+  void open_for_stores() override { gate_.set(Access::kReadWrite); }
+  [[nodiscard]] bool accessible() const noexcept override { return !gate_.shut(); }
+
+  [[nodiscard]] std::span<std::byte> bytes() const { return range_.bytes(); }
+  [[nodiscard]] StoreGate& gate() { return gate_; }
+
+  // Puts private memory with the same bytes behind it.
+  void dissolve();
+  void abandon() noexcept;
+
+  bool shutting = false;  // its move, if it is in one, leaves it inaccessible
+  uint64_t touch = 0;     // the number of the last that it was moved for
+
+ private:
+  // In this order, so that the gate goes before the addresses.
+  AddressRange range_;
+  StoreGate gate_;
+};
+
+}  // namespace fam::pool::host

@@ -1,0 +1,42 @@
+// SPDX-License-Identifier: MIT
+#include "pool/host/store_faults.hpp"
+
+#include <cerrno>
+#include <tuple>
+
+#include "fabric/fault_handler.hpp"
+#include "pool/host/store_gate.hpp"
+
+namespace fam::pool::host {
+namespace {
+
+bool is_instruction_fetch(const siginfo_t& info, const ucontext_t& context) {
+#if defined(__x86_64__)
+  std::ignore = info;
+  return (context.uc_mcontext.gregs[REG_ERR] & 0x10) != 0;
+#elif defined(__aarch64__)
+  return context.uc_mcontext.pc == reinterpret_cast<uintptr_t>(info.si_addr);
+#else
+#error "The pool cannot tell an instruction fetch from a store on this architecture"
+#endif
+}
+
+bool admit_store(const siginfo_t& info, const ucontext_t& context) {
+  if (info.si_signo != SIGSEGV || info.si_code != SEGV_ACCERR ||
+      is_instruction_fetch(info, context)) {
+    return false;
+  }
+  const int saved_errno = errno;
+  StoreGate* const gate = StoreGate::find(info.si_addr);
+  const bool admitted = gate != nullptr && gate->admit();
+  errno = saved_errno;
+  return admitted;
+}
+
+}  // namespace
+
+void install_fault_handler() {
+  fabric::claim_faults(SIGSEGV, fabric::Claimant::kPool, admit_store);
+}
+
+}  // namespace fam::pool::host

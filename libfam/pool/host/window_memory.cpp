@@ -1,0 +1,74 @@
+// SPDX-License-Identifier: MIT
+// A tier in the fabric: one unnamed window, which ends with the process however that ends.
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "fabric/gate.hpp"
+#include "fabric/window_file.hpp"
+#include "pool/host/file_view.hpp"
+#include "pool/host/memory.hpp"
+
+namespace fam::pool::host {
+namespace {
+
+using Window = std::unique_ptr<fam_window, decltype(&fam_window_close)>;
+
+class WindowMemory final : public Memory {
+ public:
+  WindowMemory(Window window, std::shared_ptr<CopyQueue> queue, uint64_t size)
+      : window_(std::move(window)),
+        fd_(fabric::window_file(window_.get())),
+        queue_(std::move(queue)),
+        handle_(queue_->add(window_.get())),
+        size_(size),
+        view_(fd_, size) {
+    fabric::keep_from_children(fd_);
+  }
+
+  // The switch set all of it aside when it made the window. So even a small run may take a huge
+  // page, from which page tables are filled faster.
+  void commit(Run run) override {
+    const uint64_t start = run.offset / kHugePageSize * kHugePageSize;
+    view_.make_huge({start, std::min(base::round_up(run.end(), kHugePageSize), size_) - start});
+  }
+  void release(Run /*run*/) noexcept override {}
+  void trim(Run /*run*/) noexcept override {}
+  [[nodiscard]] uint64_t held_bytes() const override {
+    return base::round_up(size_, kHugePageSize);
+  }
+
+  void map(std::span<std::byte> range, uint64_t offset, Access access) override {
+    map_file(range, fd_, offset, access);
+  }
+  [[nodiscard]] CopyQueue::End transfer_end(uint64_t offset) const override {
+    return {handle_, offset};
+  }
+
+  void retire() noexcept override { queue_->remove(handle_); }
+  void abandon() noexcept override { view_.abandon(); }
+
+ private:
+  Window window_;
+  int fd_;
+  std::shared_ptr<CopyQueue> queue_;
+  uint32_t handle_;
+  uint64_t size_;
+  FileView view_;
+};
+
+}  // namespace
+
+std::unique_ptr<Memory> make_window_memory(fam_fabric* fabric, std::shared_ptr<CopyQueue> queue,
+                                           uint32_t home, fam_kind kind, uint64_t size) {
+  const fam_create_options options{.struct_size = sizeof(options),
+                                   .flags = FAM_CREATE_ON_NODE,
+                                   .home = home,
+                                   .kind = static_cast<uint32_t>(kind)};
+  fam_window* window = nullptr;
+  if (const int status = fam_window_create(fabric, nullptr, size, &options, &window); status < 0) {
+    throw base::Error(-status, fam_last_error());
+  }
+  return std::make_unique<WindowMemory>(Window(window, fam_window_close), std::move(queue), size);
+}
+
+}  // namespace fam::pool::host

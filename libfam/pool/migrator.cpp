@@ -1,0 +1,217 @@
+// SPDX-License-Identifier: MIT
+#include "pool/migrator.hpp"
+
+#include <algorithm>
+
+#include "base/deadline.hpp"
+
+namespace fam::pool {
+namespace {
+
+using Room = Evictor::Room;
+using Search = Evictor::Search;
+
+constexpr auto kPinPatience = std::chrono::seconds(10);
+constexpr size_t kEvacuatedAtOnce = 4;
+constexpr uint64_t kProbeSize = 2 * base::kMiB;
+
+void require_unpinned(const Slab& slab) {
+  if (slab.pinned()) {
+    base::fail(EBUSY, "the buffer, or another in its slab, is pinned in {}; unpin it first",
+               slab.tier().name());
+  }
+}
+
+}  // namespace
+
+Slab& Migrator::add(uint64_t size, bool shared, uint32_t lowest) {
+  if (Slab* const spare = residency_.reuse(size, shared)) {
+    return *spare;
+  }
+  Search search = evictor_.search_for(size, shared);
+  for (uint32_t index = 0; index < residency_.tier_count() && index <= lowest; ++index) {
+    if (evictor_.make_room(index, size, search)) {
+      return residency_.add(index, size, shared, search.zone);
+    }
+  }
+  evictor_.fail_full(size, lowest == 0 ? residency_.tier(0).name() : "any tier");
+}
+
+bool Migrator::try_raise(Slab& slab, uint32_t tier, Intent intent) {
+  if (residency_.frozen()) {
+    return slab.tier().index() <= tier;
+  }
+  const Claim claim(slab);  // or else the search for room might push it further away
+  Search search = evictor_.search_for(slab);
+  for (;;) {
+    const uint32_t here = slab.tier().index();
+    if (slab.move && slab.move->to() > tier && here <= tier &&
+        Residency::in_transit(slab, intent) && !residency_.level(here).closed) {
+      residency_.cancel(slab);
+    }
+    if (Residency::in_transit(slab, intent)) {
+      slab.move->to() <= tier ? residency_.complete(slab) : residency_.await(slab);
+    } else if (slab.tier().index() <= tier) {
+      residency_.note_use(slab);
+      return true;
+    } else if (slab.pinned() || !evictor_.make_room(tier, slab.size, search)) {
+      return false;
+    } else if (!slab.move && !slab.pinned() && slab.tier().index() > tier) {
+      residency_.start(slab, tier, {.intent = intent, .zone = search.zone});
+    }
+  }
+}
+
+void Migrator::raise(Slab& slab, uint32_t tier, Intent intent) {
+  if (!try_raise(slab, tier, intent)) {
+    require_unpinned(slab);
+    evictor_.fail_full(slab.size, residency_.tier(tier).name());
+  }
+}
+
+void Migrator::raise_empty(std::span<Slab* const> slabs) {
+  const auto absent = [](const Slab* slab) { return !slab->resident && slab->movable(); };
+  const auto absent_bytes = [&] {
+    uint64_t bytes = 0;
+    for (const Slab* slab : slabs) {
+      bytes += absent(slab) ? slab->size : 0;
+    }
+    return bytes;
+  };
+  const uint64_t bytes = absent_bytes();
+  Search search = evictor_.new_search();
+  if (bytes == 0 || !evictor_.make_room(0, bytes, search) || absent_bytes() > bytes) {
+    return;
+  }
+  for (Slab* slab : slabs) {
+    if (absent(slab)) {
+      residency_.start(*slab, 0, {Move::Kind::kDiscard, Intent::kWrite, search.zone});
+    }
+  }
+}
+
+void Migrator::lower(Slab& slab, std::optional<uint32_t> tier) {
+  Search search = evictor_.new_search();
+  const uint32_t goal =
+      tier.value_or(std::min(slab.tier().index() + 1, residency_.tier_count() - 1));
+  while (slab.move || slab.tier().index() < goal) {
+    if (slab.move) {
+      residency_.await(slab);
+      continue;
+    }
+    require_unpinned(slab);
+    if (slab.claims > 0) {
+      residency_.executor().yield();  // or the two calls would undo each other's moves
+    } else if (!tier) {
+      if (evictor_.push_down(slab, search) == Room::kReady) {
+        continue;
+      }
+      if (residency_.in_flight() == 0) {
+        evictor_.rethrow_failure(search);
+        evictor_.fail_full(slab.size, "any tier below " + slab.tier().name());
+      }
+      residency_.wait_for_room();
+    } else if (slab.copy_tier() != &residency_.tier(goal) &&
+               !evictor_.make_room(goal, slab.size, search)) {
+      evictor_.fail_full(slab.size, residency_.tier(goal).name());
+    } else if (!slab.move && !slab.pinned() && slab.tier().index() < goal) {
+      residency_.start(slab, goal);
+      residency_.complete(slab);
+    }
+  }
+}
+
+// An evacuation would never find it unpinned, if one operator after another uses it.
+void Migrator::unpin(Slab& slab) noexcept {
+  residency_.unpin(slab);
+  try {
+    if (slab.movable() && residency_.level(slab.tier().index()).closed) {
+      evictor_.start_eviction(slab, std::nullopt);
+    }
+  } catch (const std::exception&) {
+    // ignored: the evacuation meets the same error
+  }
+}
+
+void Migrator::evacuate(uint32_t tier) {
+  if (residency_.level(tier).closed) {
+    base::fail(EBUSY, "another thread is evacuating {}; wait for it", residency_.tier(tier).name());
+  }
+  residency_.set_closed(tier, true);
+  try {
+    Search search = evictor_.new_search();
+    base::Deadline deadline(kPinPatience);
+    // Moves that began before may still be bound for it, or hold a copy there.
+    for (;;) {
+      const Slab* const left = empty_out(tier, search);
+      if (residency_.tier(tier).used() == 0) {
+        return;
+      }
+      if (left == nullptr || !left->pinned()) {
+        deadline = base::Deadline(kPinPatience);
+      } else if (deadline.passed()) {
+        require_unpinned(*left);
+      }
+      residency_.executor().yield();
+    }
+  } catch (...) {
+    residency_.set_closed(tier, false);
+    throw;
+  }
+}
+
+// Starts what moves it can. Returns a slab that is still there, a pinned one if all are.
+const Slab* Migrator::empty_out(uint32_t tier, Search& search) {
+  Residency::Level& level = residency_.level(tier);
+  residency_.reclaim(tier, UINT64_MAX);
+  if (level.failure > search.failures) {
+    std::rethrow_exception(level.error);
+  }
+  const Slab* left = nullptr;
+  size_t leaving = 0;
+  for (Slab& slab : level.slabs) {
+    left = left == nullptr || !slab.pinned() ? &slab : left;
+    // A few at a time, so that the job's own moves are not held up.
+    if (slab.move && ++leaving >= kEvacuatedAtOnce) {
+      break;
+    }
+    if (!slab.movable()) {
+      continue;
+    }
+    Room room = evictor_.push_down(slab, search);
+    for (uint32_t above = tier; above-- > 0 && room != Room::kReady && room != Room::kComing;) {
+      room = evictor_.seek_room(above, slab.size, search);
+      if (room == Room::kReady) {
+        residency_.start(slab, above, {.intent = Intent::kWrite});
+      }
+    }
+    if (room != Room::kReady && residency_.in_flight() == 0) {
+      evictor_.rethrow_failure(search);
+      evictor_.fail_full(slab.size, "any other tier");
+    }
+    if (room != Room::kReady || ++leaving >= kEvacuatedAtOnce) {
+      break;
+    }
+  }
+  return left;
+}
+
+void Migrator::probe(uint32_t tier) {
+  const uint64_t most = std::min(residency_.tier(0).budget(), residency_.tier(tier).budget()) / 8;
+  Slab& slab = add(base::round_up(std::min(most, kProbeSize), base::kPageSize), false, 0);
+  try {
+    // The first trip pays for fresh memory.
+    for (int trip = 0; trip < 2; ++trip) {
+      Link& link = residency_.tier(tier).link();
+      link.down = link.up = {};
+      lower(slab, tier);
+      raise(slab, 0, Intent::kWrite);
+    }
+  } catch (...) {
+    residency_.remove(slab);
+    throw;
+  }
+  residency_.remove(slab);
+}
+
+}  // namespace fam::pool

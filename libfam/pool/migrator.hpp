@@ -1,0 +1,42 @@
+// SPDX-License-Identifier: MIT
+// Puts slabs where a caller needs them now.
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "pool/evictor.hpp"
+
+namespace fam::pool {
+
+// Its calls are made under the pool's lock. All but unpin() wait, and throw base::Error if no room
+// can be made.
+class Migrator {
+ public:
+  Migrator(Residency& residency, Evictor& evictor) : residency_(residency), evictor_(evictor) {}
+
+  // A new slab, in the first tier down to `lowest` that can make room.
+  Slab& add(uint64_t size, bool shared, uint32_t lowest = FAM_POOL_TIERS_MAX);
+  void raise(Slab& slab, uint32_t tier, Intent intent);
+  // The same, but false if it is pinned or there is no room.
+  bool try_raise(Slab& slab, uint32_t tier, Intent intent);
+  // Brings them to tier 0 without their contents: all, or none if there is no room.
+  void raise_empty(std::span<Slab* const> slabs);
+  // Without a tier, it goes wherever pressure would send it.
+  void lower(Slab& slab, std::optional<uint32_t> tier);
+  // Also sends it away from a tier that is being evacuated.
+  void unpin(Slab& slab) noexcept;
+
+  // Closes the tier and empties it.
+  void evacuate(uint32_t tier);
+  // Makes a round trip to a tier, so that its bandwidth is known.
+  void probe(uint32_t tier);
+
+ private:
+  const Slab* empty_out(uint32_t tier, Evictor::Search& search);
+
+  Residency& residency_;
+  Evictor& evictor_;
+};
+
+}  // namespace fam::pool

@@ -1,0 +1,289 @@
+// SPDX-License-Identifier: MIT
+#include "pool/operators.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/text.hpp"
+
+namespace fam::pool {
+namespace {
+
+constexpr uint32_t kMaxDepth = 1024;
+
+}  // namespace
+
+Operators::Operator* Operators::own() {
+  const auto found = std::ranges::find(open_, std::this_thread::get_id(), &Operator::thread);
+  return found != open_.end() ? &*found : nullptr;
+}
+
+Operators::Operator* Operators::current() {
+  Operator* const op = own();
+  return op != nullptr || open_.empty() ? op : &open_.front();
+}
+
+Operators::Operator& Operators::open(std::string_view name) {
+  if (closed_.empty()) {
+    closed_.emplace_back();
+  }
+  open_.splice(open_.begin(), closed_, closed_.begin());
+  Operator& op = open_.front();
+  op.thread = std::this_thread::get_id();
+  op.number = kNone;
+  op.label = last_label_ = journal_.intern(name);
+  op.in_excess = false;
+  return op;
+}
+
+void Operators::begin(std::string_view name, std::span<const Operand> operands) {
+  Operator* const outer = own();
+  if (outer != nullptr && outer->depth == kMaxDepth) {
+    base::fail(EOVERFLOW, "operators nest {} deep; end each one that you begin", kMaxDepth);
+  }
+  Operator& op = outer != nullptr ? *outer : open(name);
+  const size_t kept = op.held.size();
+  try {
+    list(op, operands);
+    if (outer == nullptr) {
+      record(op);
+    } else {
+      for (const Operand& operand : op.operands) {
+        note_use(*operand.slab, operand.access);
+      }
+    }
+    gather(op);
+  } catch (...) {
+    let_go(op, kept);
+    if (outer == nullptr) {
+      close(op);
+    }
+    throw;
+  }
+  ++op.depth;
+}
+
+// Each slab once, with a use that covers all of its mentions.
+void Operators::list(Operator& op, std::span<const Operand> operands) {
+  op.operands.clear();
+  ++listings_;
+  for (Operand operand : operands) {
+    Slab& slab = *operand.slab;
+    if (slab.shared && operand.access == plan::Access::kOverwrite) {
+      operand.access = plan::Access::kWrite;
+    }
+    if (std::exchange(slab.listing, listings_) != listings_) {
+      slab.listed_at = op.operands.size();
+      op.operands.push_back(operand);
+    } else if (plan::Access& known = op.operands[slab.listed_at].access; known != operand.access) {
+      known = plan::Access::kWrite;
+    }
+  }
+}
+
+void Operators::record(Operator& op) {
+  steps_.prepare();
+  const uint32_t number = op.number = stepper_.name(op.label);
+  for (const Operand& operand : op.operands) {
+    stepper_.use(*operand.slab, operand.access);
+  }
+  if (stepper_.begin(number)) {
+    prefetcher_.advance_soon();
+  }
+  timekeeper_.begin_operator(stepper_.expected_duration(number));
+  for (const Operand& operand : op.operands) {
+    stepper_.follow_use(*operand.slab);
+  }
+  prefetcher_.await(number, op.label);
+}
+
+void Operators::note_use(Slab& slab, plan::Access access) noexcept {
+  stepper_.use(slab, access);
+  stepper_.follow_use(slab);
+}
+
+// First what is in HBM already, so that it stays. Last what is overwritten, so that an operator
+// which cannot begin has lost nothing.
+void Operators::gather(Operator& op) {
+  uint64_t absent = 0;
+  for (Operand& operand : op.operands) {
+    Slab& slab = *operand.slab;
+    operand.held = slab.resident && !Residency::in_transit(slab, operand.intent());
+    if (operand.held) {
+      hold(op, slab, operand.intent());
+    } else if (slab.holds == 0) {
+      absent += slab.size;
+    }
+  }
+  if (std::ranges::all_of(op.operands, &Operand::held)) {
+    return;
+  }
+  require_fit(op, absent);
+  const auto bring = [&](Operand& operand) {
+    const uint64_t waits = timekeeper_.waits();
+    raise(*operand.slab, operand.intent());
+    hold(op, *operand.slab, operand.intent());
+    timekeeper_.blame(waits, {plan::Cause::kDemand, operand.slab->label, op.label});
+    operand.held = true;
+  };
+  std::vector<Slab*> overwritten;
+  for (Operand& operand : op.operands) {
+    if (!operand.held && operand.access == plan::Access::kOverwrite) {
+      overwritten.push_back(operand.slab);
+    } else if (!operand.held) {
+      bring(operand);
+    }
+  }
+  migrator_.raise_empty(overwritten);
+  for (Operand& operand : op.operands) {
+    if (!operand.held) {
+      bring(operand);
+    }
+  }
+}
+
+void Operators::raise(Slab& slab, Intent intent) {
+  if (excess_ == Excess::kRefused) {
+    migrator_.raise(slab, 0, intent);
+  } else {
+    migrator_.try_raise(slab, 0, intent);
+  }
+}
+
+void Operators::require_fit(const Operator& op, uint64_t more) const {
+  const uint64_t budget = residency_.tier(0).budget();
+  if (excess_ == Excess::kAllowed || op.bytes + more + withheld_ <= budget) {
+    return;
+  }
+  const std::string others =
+      withheld_ > 0 ? fmt::format(", of which other tensors take {}", base::format_size(withheld_))
+                    : "";
+  base::fail(ENOSPC,
+             "the operator {} needs at least {} in HBM at once, and the budget is {}{}; raise "
+             "the budget{}",
+             base::quote(name_of(op)), base::format_size(op.bytes + more),
+             base::format_size(budget), others,
+             residency_.executor().in_launch_order() ? "" : ", or leave strict mode");
+}
+
+void Operators::hold(Operator& op, Slab& slab, Intent intent) {
+  residency_.pin(slab, intent);
+  try {
+    op.held.push_back(&slab);
+  } catch (...) {
+    migrator_.unpin(slab);
+    throw;
+  }
+  if (slab.holds++ > 0) {
+    return;
+  }
+  op.bytes += slab.size;
+  largest_operator_ = std::max(largest_operator_, op.bytes);
+  if (!slab.resident) {
+    excess_operators_ += std::exchange(op.in_excess, true) ? 0 : 1;
+    excess_bytes_ += slab.size;
+    timekeeper_.blame(timekeeper_.waits(), {plan::Cause::kExcess, slab.label, op.label});
+  }
+}
+
+Slab& Operators::add_slab(uint64_t size, bool shared) {
+  const Operator* const op = residency_.frozen() ? nullptr : current();
+  // In launch order an operator lasts until the next begins, since only then may anything move.
+  const bool in_launch_order = residency_.executor().in_launch_order();
+  const uint32_t maker = op != nullptr ? op->label : (in_launch_order ? last_label_ : 0);
+  if (op != nullptr) {
+    require_fit(*op, size);
+  }
+  const uint64_t waits = timekeeper_.waits();
+  const bool only_hbm = op != nullptr && excess_ == Excess::kRefused;
+  Slab& slab = migrator_.add(size, shared, only_hbm ? 0 : FAM_POOL_TIERS_MAX);
+  slab.label = shared ? journal_.intern("small buffers") : maker;
+  try {
+    stepper_.born(slab, any_open() || in_launch_order);
+  } catch (...) {
+    residency_.remove(slab);
+    throw;
+  }
+  timekeeper_.blame(waits, {plan::Cause::kNoRoom, slab.label, maker});
+  return slab;
+}
+
+// The operator may be another thread's, and end during a wait.
+void Operators::hold_new(Slab& slab) {
+  if (open_.empty() || (residency_.frozen() && !has_own())) {
+    return;
+  }
+  if (slab.shared && !residency_.frozen()) {
+    raise(slab, Intent::kWrite);
+  }
+  residency_.pin(slab, Intent::kWrite);
+  try {
+    Operator* const op = current();
+    if (op != nullptr && (op->held.empty() || op->held.back() != &slab)) {
+      hold(*op, slab, Intent::kWrite);
+    }
+  } catch (...) {
+    migrator_.unpin(slab);
+    throw;
+  }
+  migrator_.unpin(slab);
+}
+
+void Operators::remove_slab(Slab& slab) noexcept {
+  for (auto op = open_.begin(); slab.holds > 0 && op != open_.end(); ++op) {
+    for (size_t count = std::erase(op->held, &slab); count > 0; --count) {
+      op->bytes -= --slab.holds == 0 ? std::min(op->bytes, slab.size) : 0;
+      migrator_.unpin(slab);
+    }
+  }
+  stepper_.died(slab);
+  residency_.remove(slab);
+}
+
+void Operators::let_go(Operator& op, size_t kept) noexcept {
+  for (Slab* const slab : std::span(op.held).subspan(std::min(kept, op.held.size()))) {
+    op.bytes -= --slab->holds == 0 ? std::min(op.bytes, slab->size) : 0;
+    migrator_.unpin(*slab);
+  }
+  op.held.resize(std::min(kept, op.held.size()));
+}
+
+void Operators::close(Operator& op) noexcept {
+  op.bytes = 0;
+  closed_.splice(closed_.begin(), open_, std::ranges::find(open_, op.thread, &Operator::thread));
+  uint32_t first_open = kNone;
+  for (const Operator& other : open_) {
+    first_open = std::min(first_open, other.number);
+  }
+  stepper_.ended(first_open);
+  prefetcher_.advance_soon();
+  residency_.sample();
+}
+
+void Operators::end() {
+  Operator* const op = own();
+  if (op == nullptr) {
+    base::fail(EINVAL, "this thread has begun no operator; end each one once, on its own thread");
+  }
+  if (--op->depth == 0) {
+    let_go(*op, 0);
+    close(*op);
+  }
+}
+
+void Operators::end_step() {
+  if (has_own()) {
+    base::fail(EINVAL, "a step cannot end inside an operator; end the operator first");
+  }
+  for (Operator& op : open_) {
+    op.number = kNone;
+  }
+}
+
+void Operators::add_counts(fam_pool_stats& stats) const {
+  stats.excess_operators = excess_operators_;
+  stats.excess_bytes = excess_bytes_;
+  stats.largest_operator_bytes = largest_operator_;
+}
+
+}  // namespace fam::pool

@@ -1,0 +1,163 @@
+// SPDX-License-Identifier: MIT
+// The books of a pool: which slab lies in which tier, with its pins, its copy and its move. It
+// chooses nothing. See Note [Submission order] in executor.hpp.
+#pragma once
+
+#include <list>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "base/error.hpp"
+#include "pool/executor.hpp"
+#include "pool/spares.hpp"
+#include "pool/timekeeper.hpp"
+
+namespace fam::pool {
+
+using Tiers = std::vector<std::unique_ptr<Tier>>;
+
+// A move could not read its slab.
+struct Unreachable : base::Error {
+  Unreachable(const base::Error& cause, const Slab& slab)
+      : Error(cause), tier(slab.tier().index()), serial(slab.serial) {}
+
+  uint32_t tier;
+  uint64_t serial;
+};
+
+// Its calls are made under the pool's lock. Those that say that they wait may release it meanwhile.
+class Residency {
+ public:
+  // A tier, and what lies in it.
+  struct Level {
+    std::unique_ptr<Tier> tier;
+    std::list<Slab> slabs;    // least recently used first
+    std::list<Slab*> copies;  // slabs higher up whose copy is here, oldest first
+    uint64_t pinned_bytes = 0;
+    uint64_t copy_bytes = 0;
+    uint64_t shared_bytes = 0;
+    uint64_t leaving_bytes = 0;
+    bool closed = false;
+    uint64_t failure = 0;  // the number of its last, or 0 if a move has succeeded since
+    std::exception_ptr error;
+  };
+
+  Residency(Tiers tiers, Executor& executor, Timekeeper& timekeeper);
+  Residency(const Residency&) = delete;
+  Residency& operator=(const Residency&) = delete;
+  ~Residency();
+
+  // Slabs
+
+  // A freed slab of that size in tier 0, or null.
+  Slab* reuse(uint64_t size, bool shared);
+  // The tier has room.
+  Slab& add(uint32_t tier, uint64_t size, bool shared, Zone zone);
+  void remove(Slab& slab) noexcept;
+  // The executor has put other memory behind it, and it belongs to no tier any more.
+  void detach(Slab& slab) noexcept;
+  void note_use(Slab& slab) noexcept;
+  // Whether pin() would have to wait.
+  [[nodiscard]] static bool in_transit(const Slab& slab, Intent intent);
+  // Holds it where it lies. Waits.
+  void pin(Slab& slab, Intent intent);
+  void unpin(Slab& slab) noexcept;
+
+  // Every slab that is in use. `visit` may start moves.
+  template <typename Visit>
+  void for_each(Visit visit) {
+    for (Level& level : levels_) {
+      for (Slab& slab : level.slabs) {
+        if (!slab.freed) {
+          visit(slab);
+        }
+      }
+    }
+  }
+
+  // Space that needs no move to be freed
+
+  void drop_copy(Slab& slab) noexcept;
+  // Drops spares and copies until the tier has room, and says whether it has.
+  bool reclaim(uint32_t tier, uint64_t size) noexcept;
+  void trim() noexcept;
+  [[nodiscard]] Spares& spares() { return spares_; }
+
+  // Moves
+
+  // The slab is in none, and the tier has room or its copy.
+  void start(Slab& slab, uint32_t tier, Move::Spec spec = {});
+  void cancel(Slab& slab) noexcept;
+  // Only for an executor that works in launch order, on which they end at once.
+  void cancel_all() noexcept;
+  // Until some move has ended.
+  void wait(const Move* wanted = nullptr);
+  // The same, but without steps a call leaves nothing in flight that it has started.
+  void wait_for_room();
+  // For the move that the slab is in, whoever started it.
+  void await(Slab& slab);
+  // The same, for a move whose failure is the caller's.
+  void complete(Slab& slab);
+  // Settles the moves that have ended.
+  void collect() noexcept;
+
+  // Modes
+
+  // From now on, freed slabs may be kept for reuse, and evictions take the shortest way.
+  void expect_steps() noexcept { stepping_ = true; }
+  [[nodiscard]] bool stepping() const { return stepping_; }
+  // While it is frozen, somebody may hold any slab's address, so no move may start or land.
+  void freeze() noexcept { ++freezes_; }
+  void thaw() noexcept { --freezes_; }
+  [[nodiscard]] bool frozen() const { return freezes_ > 0; }
+  // A closed tier takes no slab.
+  void set_closed(uint32_t tier, bool closed) noexcept;
+  // Rises whenever a plan may no longer suit the tiers.
+  [[nodiscard]] uint64_t epoch() const { return epoch_; }
+  void begin_epoch() noexcept { ++epoch_; }
+
+  // Counts
+
+  [[nodiscard]] Executor& executor() const { return executor_; }
+  [[nodiscard]] uint32_t tier_count() const { return static_cast<uint32_t>(levels_.size()); }
+  [[nodiscard]] Tier& tier(uint32_t index) const { return *levels_[index].tier; }
+  [[nodiscard]] Level& level(uint32_t index) { return levels_[index]; }
+  [[nodiscard]] std::span<const Level> levels() const { return levels_; }
+  // Whether it is closed, or the last move to or from it failed.
+  [[nodiscard]] bool avoided(uint32_t index) const;
+  [[nodiscard]] uint64_t failures() const { return failures_; }
+  [[nodiscard]] uint64_t uses() const { return uses_; }
+  [[nodiscard]] uint64_t moves() const { return moves_; }
+  [[nodiscard]] uint64_t in_flight() const { return in_flight_; }
+  [[nodiscard]] fam_tier_info tier_info(uint32_t tier);
+  // Logs the bytes in each tier.
+  void sample() const noexcept;
+
+ private:
+  Level& level_of(const Slab& slab) { return levels_[slab.tier().index()]; }
+  Slab& admit(Slab& slab, bool shared) noexcept;
+  void discard(Slab& slab) noexcept;
+  void note_copy(Slab& slab) noexcept;
+  void forget_copy(Slab& slab) noexcept;
+  void drop_copies_in(Level& level) noexcept;
+  void drop_spoiled_copies() noexcept;
+  void settle(Move& move) noexcept;
+  void note_outcome(const Move& move) noexcept;
+
+  Executor& executor_;
+  Timekeeper& timekeeper_;
+  std::vector<Level> levels_;
+  Spares spares_;
+  std::list<Slab> detached_;
+  uint64_t epoch_ = 0;
+  uint64_t uses_ = 0;
+  uint64_t moves_ = 0;
+  uint64_t started_ = 0;
+  uint64_t in_flight_ = 0;
+  uint64_t failures_ = 0;
+  uint64_t freezes_ = 0;
+  bool stepping_ = false;
+};
+
+}  // namespace fam::pool

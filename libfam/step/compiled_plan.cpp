@@ -1,0 +1,80 @@
+// SPDX-License-Identifier: MIT
+#include "step/compiled_plan.hpp"
+
+#include <algorithm>
+
+namespace fam::step {
+namespace {
+
+plan::Layout make_layout(plan::Step& step, const Setting& setting) {
+  const bool synchronous = setting.policy == FAM_POLICY_SWAP;
+  step.tiers = setting.tiers;
+  step.move_cost = setting.move_cost;
+  if (setting.arena) {
+    std::vector<plan::Extent> fixed = setting.arena->fixed;
+    fixed.push_back(setting.arena->shared);
+    return plan::make_layout(step, fixed, synchronous);
+  }
+  step.tiers[0].budget -= setting.reserve;
+  return {.plan = synchronous ? plan::make_synchronous_plan(step) : plan::make_plan(step)};
+}
+
+}  // namespace
+
+CompiledPlan::CompiledPlan(std::shared_ptr<const Trace> recorded, Setting made_for)
+    : trace(std::move(recorded)), setting(std::move(made_for)), lanes(plan::kLanes) {
+  Translation translation = translate(
+      *trace, nullptr, setting.arena ? setting.arena->pinned : std::span<const uint64_t>());
+  plan::Step& step = translation.step;
+  layout = make_layout(step, setting);
+  block_of = std::move(translation.block_of);
+  use_block = std::move(translation.use_block);
+
+  lives.reserve(step.blocks.size());
+  for (const plan::Block& block : step.blocks) {
+    lives.push_back({.size = block.size, .born = block.born, .dies = block.dies});
+  }
+  for (uint32_t op = 0; op < length(); ++op) {
+    for (const plan::Use use : step.operators[op].uses) {
+      lives[use.block].uses.push_back(op);
+    }
+  }
+
+  needs.resize(length());
+  const auto count = static_cast<int32_t>(plan().moves.size());
+  for (int32_t index = 0; index < count; ++index) {
+    const plan::Move& move = plan().moves[index];
+    lanes[move.lane].push_back(index);
+    if (move.needed_by != kNone) {
+      needs[move.needed_by % length()].push_back(move.needed_by < length() ? index : index - count);
+    }
+  }
+  std::erase_if(lanes, [](const auto& lane) { return lane.empty(); });
+}
+
+uint32_t CompiledPlan::distance(uint32_t block, uint32_t position) const {
+  const Life& life = lives[block];
+  const auto next = std::ranges::lower_bound(life.uses, position);
+  const bool lasts = life.born == kNone;
+  if (!lasts && position < life.born) {
+    // The slab is the one that the last step left behind.
+    return next != life.uses.end() && *next < life.born ? *next - position : kNone;
+  }
+  if (next != life.uses.end()) {
+    return *next - position;
+  }
+  if (life.uses.empty() || life.uses.front() >= life.born) {
+    return kNone;
+  }
+  return length() - std::min(position, length()) + life.uses.front();
+}
+
+std::optional<plan::Extent> CompiledPlan::place(uint32_t block, uint32_t op, uint64_t size) const {
+  if (!setting.arena || block == kNone || size > lives[block].size) {
+    return std::nullopt;
+  }
+  const std::optional<uint64_t> offset = layout.offset_of(block, op);
+  return offset ? std::optional(plan::Extent{*offset, size}) : std::nullopt;
+}
+
+}  // namespace fam::step

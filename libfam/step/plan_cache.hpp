@@ -1,0 +1,72 @@
+// SPDX-License-Identifier: MIT
+// The few kinds of step that a pool knows, and the thread that plans them.
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <list>
+#include <mutex>
+#include <thread>
+
+#include "step/compiled_plan.hpp"
+
+namespace fam::step {
+
+// Its calls are made under the pool's lock, which its thread never takes.
+class PlanCache {
+ public:
+  struct Known {
+    uint64_t key = 0;
+    std::shared_ptr<const CompiledPlan> compiled;  // null until it is planned, or if that failed
+    uint64_t successor = 0;                        // the key of the step that followed it last
+    bool pending = false;
+    uint64_t asked_epoch = UINT64_MAX;
+    uint64_t runs = 0;      // since it was last given to the planner
+    uint64_t patience = 1;  // runs before it may be planned again
+  };
+
+  PlanCache() = default;
+  PlanCache(const PlanCache&) = delete;
+  PlanCache& operator=(const PlanCache&) = delete;
+  ~PlanCache();
+
+  Known* find(uint64_t key);
+  // Makes it the most recent. A new one takes the place of the least recent.
+  Known& remember(uint64_t key);
+  void plan(Known& known, std::shared_ptr<const Trace> trace, Setting setting);
+  // Takes in the plans that are ready.
+  void collect() noexcept;
+  // Drops the plans, also those that are being made.
+  void forget_plans() noexcept;
+
+  // The plan that agrees with a step up to its operator `op`: in every size if `exactly`, or
+  // else in its names, and then the one for the most bytes.
+  std::shared_ptr<const CompiledPlan> match(uint32_t op, Trace::Key key, bool exactly);
+
+  [[nodiscard]] bool planning() const;
+  [[nodiscard]] uint64_t plans() const { return plans_; }
+
+ private:
+  struct Job {
+    uint64_t generation = 0;
+    std::shared_ptr<const Trace> trace;
+    Setting setting;
+    std::shared_ptr<const CompiledPlan> compiled;
+  };
+
+  void work() noexcept;
+
+  std::list<Known> known_;  // the most recent first
+  uint64_t generation_ = 0;
+  uint64_t plans_ = 0;
+
+  std::mutex mutex_;  // guards the next three
+  std::list<Job> waiting_;
+  std::list<Job> finished_;
+  bool stopping_ = false;
+  std::atomic<bool> has_finished_ = false;
+  std::condition_variable has_work_;
+  std::thread thread_;
+};
+
+}  // namespace fam::step

@@ -1,0 +1,70 @@
+// SPDX-License-Identifier: MIT
+// Records each step, has it planned, and chooses the plan to follow. It is told what happens, and
+// calls nothing of the pool.
+#pragma once
+
+#include <libfam/step.h>
+
+#include <optional>
+
+#include "step/plan_cache.hpp"
+#include "step/recorder.hpp"
+#include "step/replay.hpp"
+
+namespace fam::step {
+
+// Its calls are made under the pool's lock.
+class Stepper {
+ public:
+  // Recording begins. A pool that is never told of an operator pays for none.
+  void start() noexcept { recorder_.begin_step(); }
+
+  // In this order: name(), use() for each operand, begin(), and follow_use() for each operand.
+  // Later operands of the same operator get both use() and follow_use().
+  uint32_t name(uint32_t label) noexcept;
+  void use(const Slab& slab, plan::Access access) noexcept;
+  // Returns whether it has changed to another plan.
+  bool begin(uint32_t op) noexcept;
+  void follow_use(Slab& slab) noexcept;
+  // Every operator has ended but those from `first_open` on.
+  void ended(uint32_t first_open) noexcept;
+  // The step's trace, which has no times yet, or null.
+  std::shared_ptr<Trace> end_step();
+
+  void born(Slab& slab, bool in_operator);
+  void died(Slab& slab) noexcept;
+  void relabel(const Slab& slab) noexcept { recorder_.relabel(slab); }
+
+  // Whether a step of this kind has a plan, or will have.
+  [[nodiscard]] bool has_plan(const Trace& trace) const;
+  // For a step that does not fit in tier 0, once it has its times. Has it planned if it has no
+  // plan, or stalls under one that was made for other times.
+  void review(const std::shared_ptr<const Trace>& trace, Nanos stall, Setting setting);
+  // Also those that are being made.
+  void forget_plans() noexcept;
+  // Lets go of the plans. Their thread ends with the result.
+  std::shared_ptr<void> retire() noexcept;
+
+  // Null while no plan is followed. Any call above may replace it.
+  [[nodiscard]] Replay* replay() { return replay_ ? &*replay_ : nullptr; }
+  // The duration of the operator in the plan, if that agrees with the step so far.
+  [[nodiscard]] std::optional<Nanos> expected_duration(uint32_t op) const;
+  [[nodiscard]] uint64_t steps() const { return stats_.steps; }
+  // The counts that are its own.
+  fam_pool_stats stats();
+
+ private:
+  [[nodiscard]] bool agrees(uint32_t op) const;
+  bool follow(std::shared_ptr<const CompiledPlan> compiled, uint32_t position) noexcept;
+  [[nodiscard]] std::shared_ptr<const CompiledPlan> plan_after(const Trace* trace) const;
+  void remember(uint64_t key);
+
+  Recorder recorder_;
+  std::shared_ptr<PlanCache> plans_ = std::make_shared<PlanCache>();
+  std::optional<Replay> replay_;
+  std::optional<uint64_t> last_key_;  // of a whole step
+  bool on_plan_ = false;  // so far, the step has followed plans that agree with it exactly
+  fam_pool_stats stats_{};
+};
+
+}  // namespace fam::step

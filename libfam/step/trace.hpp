@@ -1,0 +1,71 @@
+// SPDX-License-Identifier: MIT
+// One step as it ran, and its translation for the planner. Slabs that are shared are left out.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "plan/step.hpp"
+
+namespace fam::step {
+
+using plan::kNone;
+
+struct Trace {
+  struct Block {
+    uint64_t size = 0;
+    uint64_t serial = 0;
+    uint32_t label = 0;
+    uint32_t born = kNone;   // the operator that it was allocated for
+    uint32_t freed = kNone;  // after so many operators had begun
+  };
+
+  // Hashes of the step so far.
+  struct Key {
+    uint64_t names = 0;  // of the operators
+    uint64_t exact = 0;  // and of every size and use
+
+    bool operator==(const Key&) const = default;
+  };
+
+  struct Operator {
+    Key key;
+    plan::Nanos duration = 0;
+    uint32_t label = 0;
+    uint32_t first_use = 0;
+    uint32_t first_block = 0;  // allocated after it began
+  };
+
+  [[nodiscard]] size_t end_of_uses(size_t op) const {
+    return op + 1 < operators.size() ? operators[op + 1].first_use : uses.size();
+  }
+  [[nodiscard]] plan::Nanos compute_time() const;
+
+  std::vector<Block> blocks;  // first those that it inherited, then in the order of allocation
+  uint32_t inherited = 0;
+  uint64_t first_serial = 0;  // of those that it allocated
+  std::vector<Operator> operators;
+  std::vector<plan::Use> uses;
+  Key key;
+  uint64_t peak_bytes = 0;  // of all slabs
+  uint64_t peak_shared_bytes = 0;
+};
+
+// For each block of `from` that is in `sources`, the block of `to` in `targets` that has its size
+// and its rank by age among those, or kNone.
+std::vector<uint32_t> pair_by_size(const Trace& from, const std::vector<uint32_t>& sources,
+                                   const Trace& to, std::vector<uint32_t> targets);
+
+struct Translation {
+  plan::Step step;                  // without tiers
+  std::vector<uint32_t> block_of;   // for each of the trace's blocks; kNone if it is left out
+  std::vector<uint32_t> use_block;  // likewise for its uses
+};
+
+// The trace has an operator at least. Without `labels`, the step has none. `left_out` has the
+// serials, in order, of slabs that it inherited and that the step is not to have.
+Translation translate(const Trace& trace, const std::vector<std::string>* labels = nullptr,
+                      std::span<const uint64_t> left_out = {});
+
+}  // namespace fam::step
