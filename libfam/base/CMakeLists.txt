@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: MIT
 add_library(fam-base STATIC
-  c_abi.cpp error.cpp fabric_dir.cpp fd.cpp name.cpp process.cpp size.cpp sysfs.cpp
+  available_memory.cpp c_abi.cpp error.cpp fabric_dir.cpp fd.cpp name.cpp process.cpp size.cpp sysfs.cpp
   text.cpp unix_socket.cpp)
 target_include_directories(fam-base PUBLIC ..)
 target_link_libraries(fam-base PUBLIC fmt::fmt Threads::Threads)

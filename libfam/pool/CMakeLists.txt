@@ -4,5 +4,5 @@ add_library(fam-pool STATIC
   prefetcher.cpp residency.cpp spares.cpp steps.cpp tier.cpp)
 target_link_libraries(fam-pool PUBLIC fam-step)
 
-add_subdirectory(device/cuda)
+add_subdirectory(device)
 add_subdirectory(host)

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <exception>
 #include <optional>
 #include <span>
 
@@ -67,5 +68,20 @@ class Device {
   // Blocks until every stream of the process is idle, those of other libraries too.
   virtual void synchronize() = 0;
 };
+
+// For callers that cannot fail. A device that keeps refusing to synchronize has lost its context,
+// and runs nothing any more. Always true, so that a loop can remember that it has drained.
+inline bool drain(Device& device) noexcept {
+  constexpr int kAttempts = 3;
+  for (int attempt = 0; attempt < kAttempts; ++attempt) {
+    try {
+      device.synchronize();
+      break;
+    } catch (const std::exception&) {
+      // ignored: see above
+    }
+  }
+  return true;
+}
 
 }  // namespace fam::pool::device

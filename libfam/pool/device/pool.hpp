@@ -1,0 +1,130 @@
+// SPDX-License-Identifier: MIT
+// A pool on a device: the core and its executor behind one lock. It is private to the Python
+// package.
+//
+// Note [When addresses change]
+// A framework's code holds raw addresses from the time it takes them until it has launched its
+// kernel. So an address changes only where the pool knows whose are held: when an operator begins,
+// and in an allocation by a thread that is in one. Either leaves the operator's own buffers alone.
+// Any other allocation, and an operator whose operands are not all known, freezes the pool: nothing
+// moves, and all is used where it lies. Code that holds an address for longer must pin it.
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <thread>
+
+#include "pool/core.hpp"
+#include "pool/device/config.hpp"
+#include "pool/device/repointer.hpp"
+
+namespace fam::pool::device {
+
+// Any thread may call. Unless they are noexcept, calls throw base::Error and lose nothing.
+class Pool {
+ public:
+  static constexpr uint64_t kAlignment = 512;
+
+  // How a program reaches some memory, which need not be the pool's.
+  struct Reference {
+    const void* address = nullptr;
+    void* owner = nullptr;  // null if this is no owner, but has only borrowed the address
+    uint64_t size = 0;
+    bool written = false;
+  };
+
+  // What an operator holds until it ends.
+  enum class Hold : uint8_t { kNothing, kOperands, kEverything };
+
+  Pool(std::unique_ptr<Device> device, Owners& owners, Config config);
+  Pool(const Pool&) = delete;
+  Pool& operator=(const Pool&) = delete;
+  ~Pool();
+
+  // The buffer cannot move until some call has named its owner.
+  void* allocate(uint64_t size, Stream stream);
+  // Neither waits for the pool's lock while the pool is open, so a caller may hold any other.
+  [[nodiscard]] bool owns(const void* address) const noexcept { return regions_.contain(address); }
+  bool free(void* address) noexcept;
+  // Its memory is not reused before that stream has done what it was given by the time of the free.
+  void record_stream(const void* address, Stream stream);
+
+  Hold begin(std::string_view name, std::span<const Reference> operands, Stream stream);
+  // For an operator whose operands are unknown, or which could not begin.
+  Hold freeze(Stream stream) noexcept;
+  void end(Hold hold, std::span<const Reference> results) noexcept;
+  // Somebody is about to use it outside any operator. Later steps have it on the device by then.
+  void note_use(const Reference& reference, Stream stream);
+  void end_step();
+
+  // Holds it on the device if it can be brought there, and else where it lies. A free ends all
+  // pins. False if it is not the pool's.
+  bool pin(const Reference& reference, Stream stream);
+  void unpin(const void* address) noexcept;
+  void set_label(const void* address, std::string_view label) noexcept;
+
+  // Once: leaves so much of the budget to other allocators, and takes the memory for the rest.
+  void withhold(uint64_t size);
+  // Blocks until the whole device is idle, and then until the bytes are there.
+  void copy(void* to, const void* from, uint64_t size);
+  void synchronize();
+  // Nothing moves from now on, and each buffer's memory goes back when it is freed. Blocks. Gives
+  // the buffers that could move, oldest first. Their owners are remembered, for the caller to
+  // forget.
+  std::vector<Reference> close();
+
+  [[nodiscard]] bool is_on_device(const void* address);
+  [[nodiscard]] bool is_empty() noexcept;
+  Device::Capacity capacity();
+  fam_pool_stats stats();
+  // Of operands that were not the pool's, or were used while it was frozen.
+  [[nodiscard]] uint64_t unmanaged_bytes();
+  // Calls `use` with the Usage, which it may change.
+  template <typename Use>
+  void with_usage(Use use) noexcept {
+    const auto held = lock();
+    use(usage_);
+  }
+  plan::Recording recording();
+
+ private:
+  // Also frees what has been queued for that.
+  std::unique_lock<std::mutex> lock() noexcept;
+  void release(const void* address) noexcept;
+  Buffer* find(const void* address) noexcept;
+  Buffer* find_and_bind(const Reference& reference) noexcept;
+  void add_pin(Buffer& buffer);
+  void remove_pin(Buffer& buffer) noexcept;
+  bool list_operands(std::span<const Reference> operands, bool nested);
+  void scramble();
+  void check_quarantine(double share);
+
+  std::mutex mutex_;
+  const std::unique_ptr<Device> device_;
+  Owners& owners_;
+  Config config_;
+  Usage usage_;
+  Regions regions_;
+  step::Journal journal_;
+  Events events_;
+  Streams streams_;
+  Timeline timeline_;
+  Repointer repointer_;
+  Core core_;
+  Quarantine quarantine_;
+  std::unique_ptr<Placement> withheld_;
+
+  std::vector<Operators::Operand> operands_;
+  uint64_t operator_ = 0;  // counts the outermost
+  std::thread::id operator_thread_;
+  uint64_t buffers_ = 0;
+  uint64_t unmanaged_bytes_ = 0;
+  std::atomic<bool> closed_ = false;
+
+  std::mutex freed_mutex_;  // guards the next, and is never held while another is taken
+  std::vector<const void*> freed_;
+  std::atomic<bool> has_freed_ = false;
+  std::vector<const void*> freeing_;
+};
+
+}  // namespace fam::pool::device

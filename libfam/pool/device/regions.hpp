@@ -1,0 +1,62 @@
+// SPDX-License-Identifier: MIT
+// The stretches of memory that a device's tiers have, and the slabs' places in them.
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <span>
+
+#include "pool/arena.hpp"
+
+namespace fam::pool::device {
+
+class Regions;
+
+class Region {
+ public:
+  Region(Regions& all, std::span<std::byte> memory);
+  Region(const Region&) = delete;
+  Region& operator=(const Region&) = delete;
+  ~Region();
+
+  const std::span<std::byte> bytes;
+  Arena arena;
+
+ private:
+  Regions& all_;
+};
+
+// A slab's place.
+class Range final : public Placement {
+ public:
+  // The run is free.
+  Range(Tier& tier, Region& region, Run run);
+  ~Range() override { region_.arena.leave(run_); }
+
+  static std::span<std::byte> of(const Placement& placement) {
+    const auto& range = static_cast<const Range&>(placement);
+    return range.region_.bytes.subspan(range.run_.offset, range.run_.size);
+  }
+
+ private:
+  Region& region_;
+  Run run_;
+};
+
+class Regions {
+ public:
+  // Any thread may ask, without the pool's lock.
+  [[nodiscard]] bool contain(const void* address) const noexcept;
+  // Under the pool's lock. Null if nothing lies there.
+  [[nodiscard]] Placement* placement_at(const void* address) const noexcept;
+
+ private:
+  friend class Region;
+
+  [[nodiscard]] const Region* find(const void* address) const noexcept;
+
+  mutable std::mutex mutex_;  // changes take both this and the pool's lock
+  std::map<const std::byte*, const Region*> by_end_;
+};
+
+}  // namespace fam::pool::device
