@@ -160,8 +160,20 @@ def test_checkpoints_that_end_in_a_bias(reentrant):
 
     def loss(model):
         x = batch().view(4, 8, WIDTH).requires_grad_()
+        # With these about, the graph is searched for saved aliases, which must recompute nothing.
+        model.aliases = model.state_dict()
         for stage in model:
             x = checkpoint(region, stage[0], x, use_reentrant=reentrant)
+        return x.square().mean()
+
+    same(lambda *both: loop(*both, loss))
+
+
+def test_parameters_that_are_arguments_of_reentrant_checkpoints():
+    def loss(model):
+        x = batch()
+        for stage in [*model, model[0]]:
+            x = checkpoint(functional.linear, x, *stage.parameters(), use_reentrant=True)
         return x.square().mean()
 
     same(lambda *both: loop(*both, loss))

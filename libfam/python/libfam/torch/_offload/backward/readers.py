@@ -7,8 +7,10 @@ such as a checkpoint's recomputation. Version counters miss `.data` and all of t
 """
 
 import collections
+import contextlib
 import functools
-from collections.abc import Iterator, Sequence
+import weakref
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -18,6 +20,8 @@ from ...._errors import Error
 from ..wrapping import Call
 from .freed import Options, tensors_in
 from .refusals import refusal
+
+Held = Callable[[], Iterator[torch.Tensor]]
 
 _READS_NUMBERS = {"item", "tolist", "numpy", "data_ptr", "__bool__", "__float__", "__int__"}
 
@@ -103,16 +107,39 @@ def _saved_attributes(kind: type) -> list[str]:
     return [name for name in dir(kind) if name.startswith("_raw_saved_")]
 
 
-def _saved_by(node: object) -> Iterator[torch.Tensor]:
-    """Nothing once the node has run. This unpacks nothing, so it starts no recomputation."""
+def _saved_by(node: object) -> Iterator[Any]:
+    """Autograd's SavedTensor objects. They are valid only until the node runs."""
     kind: type = type(node)
     for attribute in _saved_attributes(kind):
         try:
             saved = getattr(node, attribute)
-            values = [each.data for each in (saved if isinstance(saved, tuple) else [saved])]
         except RuntimeError:
             continue  # they were released
-        yield from tensors_in(values)
+        yield from saved if isinstance(saved, tuple) else [saved]
+
+
+def _peek(node: object) -> Iterator[torch.Tensor]:
+    """Unpacking would start a checkpoint's recomputation, and this does not."""
+    for saved in _saved_by(node):
+        with contextlib.suppress(RuntimeError):
+            yield from tensors_in(saved.data)
+
+
+def _watch(node: object) -> Held:
+    """Gives a call that lists what the node has saved, and nothing once the node has run."""
+    if hasattr(torch._C._autograd.SavedTensor, "data"):
+        return functools.partial(_peek, node)
+    # In older versions only a pack hook can look. The node is then the one owner of its result.
+    packed = []
+
+    def pack(tensor: torch.Tensor) -> torch.Tensor:
+        packed.append(weakref.ref(alias := tensor.detach()))
+        return alias
+
+    for saved in _saved_by(node):
+        with contextlib.suppress(RuntimeError):  # it is released, or has hooks already
+            saved.register_hooks(pack, lambda alias: alias)
+    return lambda: tensors_in([reference() for reference in packed])
 
 
 class SavedTensors:
@@ -120,7 +147,7 @@ class SavedTensors:
 
     def __init__(self, roots: Sequence[Any]) -> None:
         self._unvisited = roots
-        self._nodes: dict[int, set[Any]] = collections.defaultdict(set)  # by what storage they save
+        self._by_storage: dict[int, list[tuple[str, Held]]] = collections.defaultdict(list)
 
     def reader_of(self, parameter: torch.Tensor) -> str | None:
         """The name of a node that has yet to run, and has saved the parameter's bytes."""
@@ -129,15 +156,14 @@ class SavedTensors:
         if torch._C._storage_Use_Count(storage._cdata) <= 2:
             return None
         self._visit()
-        for node in self._nodes.get(storage._cdata, ()):
-            if any(
-                _storage(t) == storage._cdata and _overlap(t, parameter) for t in _saved_by(node)
-            ):
-                return str(node.name())
+        for name, held in self._by_storage.get(storage._cdata, ()):
+            if any(_storage(t) == storage._cdata and _overlap(t, parameter) for t in held()):
+                return name
         return None
 
     def _visit(self) -> None:
         roots, self._unvisited = self._unvisited, []
         for node in nodes_from(roots):
-            for tensor in _saved_by(node):
-                self._nodes[_storage(tensor)].add(node)
+            held = _watch(node)
+            for storage in set(map(_storage, held())):
+                self._by_storage[storage].append((node.name(), held))
