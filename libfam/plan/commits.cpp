@@ -2,73 +2,35 @@
 #include "plan/commits.hpp"
 
 #include <algorithm>
-#include <map>
 #include <numeric>
 #include <tuple>
 #include <utility>
 
+#include "plan/launches.hpp"
 #include "plan/planner.hpp"
 
 namespace fam::plan {
 namespace {
 
-// `later` cannot begin before `earlier` has ended: it takes some of its bytes, or is the same
-// block's.
-struct Handover {
-  uint32_t earlier;
-  uint32_t later;
-};
-
-// Goes round the step twice, so that the first visits find the last ones of the step before.
-std::vector<Handover> handovers_of(const std::vector<Visit>& visits, int64_t count) {
-  std::vector<Handover> handovers;
-  std::vector<uint32_t> order(visits.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, {},
-                           [&](uint32_t index) { return visits[index].held(count).first; });
-  std::map<uint64_t, uint32_t> owners{{0, kNone}};  // each holds the bytes up to the next key
-  const auto split = [&](uint64_t offset) {
-    return owners.try_emplace(offset, std::prev(owners.upper_bound(offset))->second).first;
-  };
-  for (int round = 0; round < 2; ++round) {
-    handovers.clear();
-    for (const uint32_t index : order) {
-      const Visit& visit = visits[index];
-      handovers.push_back({visit.previous, index});
-      if (visit.offset) {
-        const auto first = split(*visit.offset);
-        const auto end = split(*visit.offset + visit.size);
-        for (auto owner = first; owner != end; ++owner) {
-          handovers.push_back({owner->second, index});
-        }
-        first->second = index;
-        owners.erase(std::next(first), end);
-      }
-    }
-  }
-  return handovers;
-}
-
 // The operators between the two visits.
-int64_t slack_of(const std::vector<Visit>& visits, Handover handover, int64_t count) {
-  const Range earlier = visits[handover.earlier].held(count);
-  return wrap(visits[handover.later].held(count).first - earlier.first - earlier.length, count);
+int64_t slack_of(const std::vector<Visit>& visits, Handover handover) {
+  return handover.distance - visits[handover.earlier].trail - visits[handover.later].lead;
 }
 
-// A commit can only stall, so each comes as late as it can.
-void lengthen_trails(std::span<const Handover> handovers, int64_t count,
-                     std::vector<Visit>& visits) {
-  std::vector<int64_t> slacks(visits.size(), count);
+// Leads follow the launches. A commit can only stall, so each comes as late as it can.
+void fit_visits(std::span<const Handover> handovers, std::span<const Launch> launches,
+                std::vector<Visit>& visits) {
+  for (Visit& visit : visits) {
+    visit.lead = visit.fetch == kNone ? 0 : std::min(launches[visit.fetch].shift, visit.most_lead);
+    visit.trail = visit.most_trail;
+  }
   for (const Handover& handover : handovers) {
-    slacks[handover.earlier] =
-        std::min(slacks[handover.earlier], slack_of(visits, handover, count));
-  }
-  for (size_t index = 0; index < visits.size(); ++index) {
-    visits[index].trail = std::min(visits[index].trail + slacks[index], visits[index].most_trail);
+    visits[handover.earlier].trail += std::min<int64_t>(slack_of(visits, handover), 0);
   }
 }
 
-std::vector<Move> timed_moves(const Plan& plan, const std::vector<Visit>& visits, int64_t count) {
+std::vector<Move> timed_moves(const Plan& plan, const std::vector<Visit>& visits,
+                              std::span<const Launch> launches, int64_t count) {
   std::vector<Move> moves = plan.moves;
   for (const Visit& visit : visits) {
     if (visit.fetch != kNone) {
@@ -79,7 +41,9 @@ std::vector<Move> timed_moves(const Plan& plan, const std::vector<Visit>& visits
     }
     if (visit.eviction != kNone) {
       Move& move = moves[visit.eviction];
-      move.needed_by = move.after + visit.trail;
+      const int64_t delay = std::min(launches[visit.eviction].shift, visit.trail);
+      move.after = (move.after + delay) % count;
+      move.needed_by = move.after + visit.trail - delay;
       for (const int32_t write_back : move.waits_for) {
         moves[write_back].needed_by = move.needed_by;
       }
@@ -88,14 +52,14 @@ std::vector<Move> timed_moves(const Plan& plan, const std::vector<Visit>& visits
   return moves;
 }
 
-// Puts the moves in the order of their starts, and returns where each went. Of those that start
-// together the most urgent go first, but evictions before fetches, whose waits would hold them up.
-std::vector<int32_t> sort_moves(std::vector<Move>& moves) {
+// Puts the moves in the order of their starts, and returns where each went. Evictions go before
+// fetches, whose waits would hold them up.
+std::vector<int32_t> sort_moves(std::span<const Launch> launches, std::vector<Move>& moves) {
   std::vector<uint32_t> order(moves.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, {}, [&](uint32_t index) {
     const Move& move = moves[index];
-    return std::tuple(move.after, move.kind == MoveKind::kFetch, move.needed_by);
+    return std::tuple(move.after, move.kind == MoveKind::kFetch, launches[index].turn);
   });
   std::vector<int32_t> places(moves.size());
   std::vector<Move> sorted;
@@ -117,14 +81,15 @@ std::vector<int32_t> sort_moves(std::vector<Move>& moves) {
 
 Plan commit_moves(const Gaps& gaps, const Plan& plan, std::vector<Visit>& visits) {
   const std::vector<Handover> handovers = handovers_of(visits, gaps.count);
-  lengthen_trails(handovers, gaps.count, visits);
-  Plan timed{.moves = timed_moves(plan, visits, gaps.count), .excess = plan.excess};
-  const std::vector<int32_t> places = sort_moves(timed.moves);
+  const std::vector<Launch> launches = schedule_launches(gaps, plan, visits, handovers);
+  fit_visits(handovers, launches, visits);
+  Plan timed{.moves = timed_moves(plan, visits, launches, gaps.count), .excess = plan.excess};
+  const std::vector<int32_t> places = sort_moves(launches, timed.moves);
   for (const Handover& handover : handovers) {
     const uint32_t eviction = visits[handover.earlier].eviction;
     const uint32_t fetch = visits[handover.later].fetch;
     // An eviction that an earlier operator has committed needs no naming.
-    if (eviction != kNone && fetch != kNone && slack_of(visits, handover, gaps.count) == 0) {
+    if (eviction != kNone && fetch != kNone && slack_of(visits, handover) == 0) {
       const Move& awaited = timed.moves[places[eviction]];
       const auto shift = static_cast<int32_t>(awaited.needed_by < gaps.count ? 0 : places.size());
       std::vector<int32_t>& waits = timed.moves[places[fetch]].waits_for;

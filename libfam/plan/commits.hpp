@@ -8,8 +8,8 @@
 
 namespace fam::plan {
 
-// Lengthens the visits' trails as far as their neighbours in the arena allow, and returns `plan`
-// with its moves timed to match.
+// Returns `plan` with its moves timed for the visits' places. It turns their leads and trails from
+// wishes into facts, so that no two visits hold the same bytes at once.
 Plan commit_moves(const Gaps& gaps, const Plan& plan, std::vector<Visit>& visits);
 
 // A synchronous plan keeps its times. Only a fetch commits what it waits for, so each must name

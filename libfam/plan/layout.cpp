@@ -3,6 +3,7 @@
 #include "plan/layout.hpp"
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 #include <utility>
 
@@ -13,13 +14,29 @@
 namespace fam::plan {
 namespace {
 
-// For packing one plan again in other orders, in visits and operators.
-constexpr size_t kRepackEffort = 20'000;
-constexpr size_t kMostRepacks = 16;
+// In visits and operators, summed over the packings. Past the first figure the search takes any
+// layout that is complete, and past the second one that is not.
+constexpr int64_t kEffort = 150'000;
+constexpr int64_t kMostEffort = 400'000;
+constexpr int kFewestPackings = 4;  // before it gives up, however large the step
+// For packing a plan again, with the visits that found no place first.
+constexpr int64_t kRepackEffort = 20'000;
+constexpr int64_t kMostRepacks = 12;
 // Rounds of isolating only the operators whose operands found no place.
 constexpr int kIsolationRounds = 8;
+constexpr uint64_t kSmallArena = 4;  // times the largest operator
+// A layout this close to the plan for the whole arena ends the search.
+constexpr double kGoodEnough = 1.005;
+
+// The first suits most steps whose links are busy.
+constexpr std::array<PackingOrder, 3> kOrders{
+    {{.rigid_first = true}, {.rigid_first = true, .by_length = true}, {}}};
 
 struct Candidate {
+  [[nodiscard]] bool beats(const std::optional<Candidate>& other) const {
+    return !other || std::pair(unplaced, cost) < std::pair(other->unplaced, other->cost);
+  }
+
   Plan plan;
   std::vector<Visit> visits;
   uint64_t unplaced = 0;  // bytes
@@ -33,34 +50,44 @@ class LayoutSearch {
       : step_(step), arena_(arena), synchronous_(synchronous) {}
 
   Candidate run() {
-    Gaps gaps(step_, arena_.part_sizes);
-    lower_budget(gaps);
+    lower_budget();
     if (!best_) {
       fail_no_room(step_);
     }
-    if (best_->unplaced > 0) {
+    if (!complete()) {
       isolate_operators(*best_);
     }
     return std::move(*best_);
   }
 
  private:
+  [[nodiscard]] bool complete() const { return best_ && best_->unplaced == 0; }
+
+  [[nodiscard]] bool finished() const {
+    if (complete()) {
+      return effort_ > kEffort || best_->cost <= kGoodEnough * ideal_.value_or(0);
+    }
+    return effort_ > kMostEffort && packings_ >= kFewestPackings;
+  }
+
   // Plans for less and less of the arena, until the packing stops gaining from the spare room.
-  void lower_budget(Gaps& gaps) {
-    const int64_t whole = gaps.budget;
+  void lower_budget() {
+    Gaps gaps(step_, arena_.part_sizes);
+    const int64_t most = std::min(gaps.budget, std::ranges::max(gaps.live));
     int64_t least = 0;
     for (const std::vector<Use>& operands : gaps.resident) {
       least = std::max(least, static_cast<int64_t>(bytes_of(step_, operands)));
     }
-    for (int64_t spare = 0;; spare = std::max(spare + spare / 2 + 1, whole / 128)) {
-      gaps.budget = std::max(whole - spare, least);
-      const std::optional<Candidate> candidate = attempt(gaps, {});
+    for (int64_t spare = 0; !finished();) {
+      gaps.budget = std::max(most - spare, least);
+      std::optional<Candidate> candidate = attempt(gaps, {});
       if (!candidate) {
         return;
       }
-      const bool better = consider(*candidate);
-      if (gaps.budget == least ||
-          (candidate->unplaced == 0 && (!better || candidate->plan.moves.empty()))) {
+      spare = std::max(
+          {2 * spare, most / 80 + 1, spare + static_cast<int64_t>(candidate->unplaced / 2)});
+      const bool better = consider(std::move(*candidate));
+      if (gaps.budget == least || (complete() && !better)) {
         return;
       }
     }
@@ -69,16 +96,19 @@ class LayoutSearch {
   // Where operands stand in each other's way, only emptying the arena around an operator helps.
   // Each round cures the visits that failed but may upset others, so the last isolates them all.
   void isolate_operators(Candidate failed) {
-    std::vector<bool> marked(step_.operators.size());
-    for (int round = 0; round <= kIsolationRounds && failed.unplaced > 0; ++round) {
+    const int64_t count = std::ssize(step_.operators);
+    Profile marked{std::vector<int64_t>(count)};
+    // In a small arena the executor could not find the missing places either, so no effort is
+    // spared.
+    const bool small = step_.tiers[0].budget / kSmallArena <= largest_operator(step_);
+    for (int round = 0; round <= kIsolationRounds && !complete() && (small || !finished());
+         ++round) {
       for (const Visit& visit : failed.visits) {
-        for (int64_t at = 0; !visit.offset && at < visit.used.length; ++at) {
-          marked[(visit.used.first + at) % marked.size()] = true;
-        }
+        marked.add(visit.used, visit.offset ? 0 : 1);
       }
       std::vector<int64_t> isolated;
-      for (int64_t op = 0; op < std::ssize(marked); ++op) {
-        if (marked[op] || round == kIsolationRounds) {
+      for (int64_t op = 0; op < count; ++op) {
+        if (marked.most({op, 1}) > 0 || round == kIsolationRounds) {
           isolated.push_back(op);
         }
       }
@@ -87,37 +117,71 @@ class LayoutSearch {
       if (!candidate) {
         return;
       }
-      consider(*candidate);
-      failed = std::move(*candidate);
+      failed = *candidate;
+      consider(std::move(*candidate));
     }
   }
 
-  // Nothing if the lower tiers are too small.
+  // Plans, and returns the best of a few packings; nothing if the lower tiers are too small.
   std::optional<Candidate> attempt(const Gaps& gaps, std::span<const int64_t> isolated) {
-    std::optional<Plan> plan =
-        synchronous_ ? find_synchronous_plan(gaps) : find_plan(gaps, tuning_);
+    const auto plan = synchronous_ ? find_synchronous_plan(gaps) : find_plan(gaps, tuning_);
     if (!plan) {
       return std::nullopt;
+    }
+    if (!ideal_) {
+      ideal_ = cost_of(gaps, *plan);
     }
     std::vector<Visit> visits = visits_of(gaps, *plan);
     if (!synchronous_) {
       time_visits(gaps, *plan, visits);
     }
-    const size_t repacks = std::min(kRepackEffort / (visits.size() + gaps.count), kMostRepacks);
-    pack(gaps, arena_, isolated, 1 + repacks, visits);
-    plan =
-        synchronous_ ? commit_synchronously(std::move(*plan)) : commit_moves(gaps, *plan, visits);
+    // A large step spends its effort on budgets rather than orders, unless it could do without
+    // moves.
+    const int64_t size = std::ssize(visits) + gaps.count;
+    const size_t orders = plan->moves.empty() || size <= kEffort / 10 ? kOrders.size() : 1;
+    std::optional<Candidate> best;
+    for (const PackingOrder order : std::span(kOrders).first(orders)) {
+      Candidate next =
+          timed(gaps, *plan, packed(Packer(gaps, arena_, isolated, visits, order), size));
+      if (next.beats(best)) {
+        best = std::move(next);
+      }
+      if (best->unplaced == 0 && best->cost <= kGoodEnough * *ideal_) {
+        break;
+      }
+    }
+    return best;
+  }
+
+  std::vector<Visit> packed(Packer packer, int64_t size) {
+    const auto pack = [&] {
+      effort_ += size;
+      ++packings_;
+      return packer.pack();
+    };
+    std::vector<Visit> best = pack();
+    for (int64_t left = std::min(kRepackEffort / size, kMostRepacks);
+         left > 0 && unplaced_bytes(best) > 0; --left) {
+      if (std::vector<Visit> next = pack(); unplaced_bytes(next) < unplaced_bytes(best)) {
+        best = std::move(next);
+      }
+    }
+    return best;
+  }
+
+  [[nodiscard]] Candidate timed(const Gaps& gaps, const Plan& plan,
+                                std::vector<Visit> visits) const {
+    Plan moves = synchronous_ ? commit_synchronously(plan) : commit_moves(gaps, plan, visits);
     const uint64_t unplaced = unplaced_bytes(visits);
-    const Time cost = cost_of(gaps, *plan);
-    return Candidate{std::move(*plan), std::move(visits), unplaced, cost};
+    const Time cost = cost_of(gaps, moves);
+    return {std::move(moves), std::move(visits), unplaced, cost};
   }
 
   // Returns whether it is the best so far.
-  bool consider(const Candidate& candidate) {
-    const bool better = !best_ || std::pair(candidate.unplaced, candidate.cost) <
-                                      std::pair(best_->unplaced, best_->cost);
+  bool consider(Candidate candidate) {
+    const bool better = candidate.beats(best_);
     if (better) {
-      best_ = candidate;
+      best_ = std::move(candidate);
     }
     return better;
   }
@@ -126,7 +190,10 @@ class LayoutSearch {
   const Arena& arena_;
   bool synchronous_;
   std::optional<Tuning> tuning_;
+  std::optional<Time> ideal_;  // the cost of the plan for the whole arena, without offsets
   std::optional<Candidate> best_;
+  int64_t effort_ = 0;
+  int packings_ = 0;
 };
 
 }  // namespace

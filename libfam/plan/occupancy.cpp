@@ -3,11 +3,12 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 namespace fam::plan {
 namespace {
 
-constexpr size_t kMostHops = 16'384;
+constexpr size_t kMostExtents = 256;  // in one set
 
 template <typename Visit>
 void descend(int64_t node, int64_t width, int64_t from, int64_t to, Visit& visit) {
@@ -38,6 +39,28 @@ void ExtentSet::add(Extent extent) {
   const uint64_t offset = std::min(extent.offset, first->offset);
   *first = {offset, std::max(extent.end(), std::prev(last)->end()) - offset};
   extents_.erase(first + 1, last);
+}
+
+void ExtentSet::coarsen(size_t most) {
+  if (extents_.size() <= most) {
+    return;
+  }
+  std::vector<std::pair<uint64_t, size_t>> holes;  // the size, and the extent that follows
+  holes.reserve(extents_.size());
+  for (size_t index = 1; index < extents_.size(); ++index) {
+    holes.emplace_back(extents_[index].offset - extents_[index - 1].end(), index);
+  }
+  const auto middle = holes.begin() + std::ssize(holes) / 2;
+  std::ranges::nth_element(holes, middle);
+  size_t last = 0;
+  for (size_t index = 1; index < extents_.size(); ++index) {
+    if (std::pair(extents_[index].offset - extents_[last].end(), index) <= *middle) {
+      extents_[last].size = extents_[index].end() - extents_[last].offset;
+    } else {
+      extents_[++last] = extents_[index];
+    }
+  }
+  extents_.resize(last + 1);
 }
 
 std::vector<Extent> ExtentSet::complement(uint64_t limit) const {
@@ -75,25 +98,24 @@ void Occupancy::walk(Range range, Visit visit) const {
 void Occupancy::take(Range range, Extent extent) {
   walk(range, [&](int64_t node, bool whole) {
     nodes_[node].within.add(extent);
+    nodes_[node].within.coarsen(kMostExtents);
     if (whole && node < leaves_) {
       nodes_[node].throughout.add(extent);
+      nodes_[node].throughout.coarsen(kMostExtents);
     }
   });
 }
 
 std::optional<uint64_t> Occupancy::first_fit(Range range, uint64_t size) const {
   std::vector<std::span<const Extent>> sets;
-  uint64_t top = 0;
   walk(range, [&](int64_t node, bool whole) {
     const auto taken = (whole ? nodes_[node].within : nodes_[node].throughout).extents();
     if (!taken.empty()) {
       sets.push_back(taken);
-      top = std::max(top, taken.back().end());
     }
   });
   // The sets take turns to push the offset up, until all of them accept it.
   uint64_t offset = 0;
-  size_t hops = 0;
   for (size_t turn = 0, agreed = 0; agreed < sets.size() && offset + size <= limit_; ++turn) {
     std::span<const Extent>& set = sets[turn % sets.size()];
     ++agreed;
@@ -101,11 +123,8 @@ std::optional<uint64_t> Occupancy::first_fit(Range range, uint64_t size) const {
       set = {std::ranges::upper_bound(set, offset, {}, &Extent::end), set.end()};
     }
     for (; !set.empty() && set.front().offset < offset + size; set = set.subspan(1)) {
-      offset = ++hops < kMostHops ? set.front().end() : top;
+      offset = set.front().end();
       agreed = 1;
-      if (offset == top) {
-        break;
-      }
     }
   }
   return offset + size <= limit_ ? std::optional(offset) : std::nullopt;

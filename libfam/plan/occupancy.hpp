@@ -15,6 +15,8 @@ namespace fam::plan {
 class ExtentSet {
  public:
   void add(Extent extent);
+  // If there are more than `most` extents, fills the smaller half of the holes between them.
+  void coarsen(size_t most);
   [[nodiscard]] std::span<const Extent> extents() const { return extents_; }
   // What it leaves of the addresses below `limit`, in order.
   [[nodiscard]] std::vector<Extent> complement(uint64_t limit) const;
@@ -24,14 +26,14 @@ class ExtentSet {
 };
 
 // A segment tree over the operators, with sets of extents in its nodes. A tight packing merges
-// into few extents, so a search passes thousands of blocks in a few hops.
+// into few extents, so a search passes thousands of blocks in a few hops. A set that still grows
+// long forgets its smallest holes. That wastes a little room, and bounds the time of every call.
 class Occupancy {
  public:
   Occupancy(int64_t operators, uint64_t limit, const ExtentSet& fixed);
 
   void take(Range range, Extent extent);
-  // The lowest offset at which `size` bytes are free throughout `range`. After a fixed effort it
-  // looks only above all that is taken.
+  // The lowest offset at which `size` bytes are free throughout `range`.
   [[nodiscard]] std::optional<uint64_t> first_fit(Range range, uint64_t size) const;
 
  private:

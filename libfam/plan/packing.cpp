@@ -38,42 +38,59 @@ void place_isolated(const Gaps& gaps, const Arena& arena, std::span<const int64_
   }
 }
 
-// A late fetch costs its own time at most, but an early commit waits for the link's whole queue.
-// So the lead gives way first.
-void place(const Occupancy& occupancy, int64_t count, Visit& visit) {
-  const auto fits = [&] {
-    visit.offset = occupancy.first_fit(visit.held(count), visit.size);
-    return visit.offset.has_value();
-  };
-  if (fits()) {
+// Finds a place that no other visit wishes for, with as much of its lead and trail as it can.
+void place(const Occupancy& wished, int64_t count, Visit& visit) {
+  constexpr int64_t kShares = 8;
+  visit.offset = wished.first_fit(visit.held(count), visit.size);
+  const Visit whole = visit;
+  if (whole.offset || whole.lead + whole.trail == 0) {
     return;
   }
-  for (int64_t* margin : {&visit.lead, &visit.trail}) {
-    int64_t too_long = std::exchange(*margin, 0);
-    if (too_long > 0 && fits()) {
-      for (int64_t enough = 0; enough + 1 < too_long;) {
-        *margin = std::midpoint(enough, too_long);
-        (fits() ? enough : too_long) = *margin;
-      }
-      *margin = too_long - 1;
-      fits();
-      return;
-    }
+  const auto fits = [&](int64_t shares) {
+    Visit shorter = whole;
+    shorter.lead = whole.lead * shares / kShares;
+    shorter.trail = whole.trail * shares / kShares;
+    shorter.offset = wished.first_fit(shorter.held(count), whole.size);
+    visit = shorter.offset ? shorter : visit;
+    return shorter.offset.has_value();
+  };
+  for (int64_t enough = 0, too_many = fits(0) ? kShares : 0; enough + 1 < too_many;) {
+    const int64_t shares = std::midpoint(enough, too_many);
+    (fits(shares) ? enough : too_many) = shares;
   }
 }
 
-void place_in_order(const Gaps& gaps, const Arena& arena, std::span<const uint32_t> order,
-                    std::vector<Visit>& visits) {
-  Occupancy occupancy(gaps.count, arena.size, arena.fixed);
-  for (const uint32_t index : order) {
-    Visit& visit = visits[index];
-    if (!visit.offset) {
-      place(occupancy, gaps.count, visit);
-    }
-    if (visit.offset) {
-      occupancy.take(visit.held(gaps.count), {*visit.offset, visit.size});
-    }
+// The operator during which the fewest bytes are held. A cycle is best cut there.
+int64_t emptiest_operator(std::span<const Visit> visits, int64_t count) {
+  std::vector<int64_t> bytes(count);
+  for (const Visit& visit : visits) {
+    const Range held = visit.held(count);
+    bytes[held.first] += static_cast<int64_t>(visit.size);
+    bytes[(held.first + held.length) % count] -= static_cast<int64_t>(visit.size);
   }
+  std::partial_sum(bytes.begin(), bytes.end(), bytes.begin());
+  return std::ranges::min_element(bytes) - bytes.begin();
+}
+
+std::vector<uint32_t> order_of(std::span<const Visit> visits, int64_t count, uint64_t arena_size,
+                               PackingOrder order) {
+  // Small blocks take little room together, but would find none in a full arena.
+  const uint64_t small = arena_size / 8192;
+  const int64_t cut = emptiest_operator(visits, count);
+  std::vector<std::tuple<bool, bool, bool, bool, uint64_t, int64_t>> ranks;
+  ranks.reserve(visits.size());
+  for (const Visit& visit : visits) {
+    const Range held = visit.held(count);
+    const int64_t first = wrap(held.first - cut, count);
+    const int64_t start = first + held.length > count ? first - count : first;
+    ranks.emplace_back(visit.offset.has_value(), held.length == count, visit.size < small,
+                       order.rigid_first && visit.lead + visit.trail <= visit.used.length,
+                       visit.size, order.by_length ? held.length : -start);
+  }
+  std::vector<uint32_t> indices(visits.size());
+  std::iota(indices.begin(), indices.end(), 0);
+  std::ranges::stable_sort(indices, [&](uint32_t a, uint32_t b) { return ranks[a] > ranks[b]; });
+  return indices;
 }
 
 }  // namespace
@@ -92,31 +109,40 @@ Arena::Arena(uint64_t budget, std::span<const Extent> taken) : size(budget) {
   std::ranges::transform(parts, part_sizes.begin(), &Extent::size);
 }
 
-void pack(const Gaps& gaps, const Arena& arena, std::span<const int64_t> isolated, size_t attempts,
-          std::vector<Visit>& visits) {
-  place_isolated(gaps, arena, isolated, visits);
-  const std::vector<Visit> wanted = visits;
-  std::vector<uint32_t> order(visits.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::greater{}, [&](uint32_t index) {
-    const Visit& visit = wanted[index];
-    const int64_t length = visit.held(gaps.count).length;
-    return std::tuple(length == gaps.count, visit.size, length);
-  });
-  for (size_t attempt = 0; attempt < attempts; ++attempt) {
-    std::ranges::stable_partition(order,
-                                  [&](uint32_t index) { return wanted[index].offset.has_value(); });
-    std::vector<Visit> packed = wanted;
-    place_in_order(gaps, arena, order, packed);
-    // What found no place goes first next time.
-    std::ranges::stable_partition(order, [&](uint32_t index) { return !packed[index].offset; });
-    if (attempt == 0 || unplaced_bytes(packed) < unplaced_bytes(visits)) {
-      visits = std::move(packed);
+Packer::Packer(const Gaps& gaps, const Arena& arena, std::span<const int64_t> isolated,
+               std::vector<Visit> visits, PackingOrder order)
+    : arena_(arena), count_(gaps.count), wanted_(std::move(visits)) {
+  place_isolated(gaps, arena, isolated, wanted_);
+  order_ = order_of(wanted_, count_, arena.size, order);
+}
+
+std::vector<Visit> Packer::pack() {
+  std::vector<Visit> visits = wanted_;
+  Occupancy wished(count_, arena_.size, arena_.fixed);
+  // It leaves out leads and trails, and is brought up to date only when a visit needs it.
+  Occupancy used(count_, arena_.size, arena_.fixed);
+  std::vector<const Visit*> pending;
+  for (const uint32_t index : order_) {
+    Visit& visit = visits[index];
+    if (!visit.offset) {
+      place(wished, count_, visit);
     }
-    if (unplaced_bytes(visits) == 0) {
-      break;
+    if (!visit.offset) {
+      for (const Visit* other : std::exchange(pending, {})) {
+        used.take(other->used, {other->offset.value(), other->size});
+      }
+      visit.offset = used.first_fit(visit.used, visit.size);
+    }
+    if (visit.offset) {
+      wished.take(visit.held(count_), {*visit.offset, visit.size});
+      pending.push_back(&visit);
     }
   }
+  const auto unplaced = [&](uint32_t index) { return !visits[index].offset; };
+  const auto open =
+      std::ranges::find_if(order_, [&](uint32_t index) { return !wanted_[index].offset; });
+  std::stable_partition(open, order_.end(), unplaced);
+  return visits;
 }
 
 uint64_t unplaced_bytes(std::span<const Visit> visits) {

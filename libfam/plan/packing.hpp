@@ -20,11 +20,30 @@ struct Arena {
   std::vector<uint64_t> part_sizes;  // in the same order; a single 0 if there is no part
 };
 
-// Gives each visit an offset, such that no two hold the same bytes at once. It shortens a lead or
-// a trail where it must, and leaves a visit without an offset where that does not help. `isolated`
-// is as in Gaps, and the packing starts afresh up to `attempts` times.
-void pack(const Gaps& gaps, const Arena& arena, std::span<const int64_t> isolated, size_t attempts,
-          std::vector<Visit>& visits);
+// The order in which visits choose their places. Large ones go before small ones.
+struct PackingOrder {
+  // A visit that is mostly lead and trail can make do with less, so the others may go first.
+  bool rigid_first = false;
+  bool by_length = false;  // among visits of one size; else by their start
+};
+
+// Places visits first fit, such that no two are used in the same bytes at once. Leads and trails
+// are wishes, which it shortens or overlaps where it must.
+class Packer {
+ public:
+  // `arena` outlives this. `isolated` is as in Gaps.
+  Packer(const Gaps& gaps, const Arena& arena, std::span<const int64_t> isolated,
+         std::vector<Visit> visits, PackingOrder order);
+
+  // Those that find no place have no offset, and go first in the next call.
+  std::vector<Visit> pack();
+
+ private:
+  const Arena& arena_;
+  int64_t count_;  // of operators
+  std::vector<Visit> wanted_;
+  std::vector<uint32_t> order_;
+};
 
 // The bytes of the visits that have no offset.
 uint64_t unplaced_bytes(std::span<const Visit> visits);

@@ -6,14 +6,20 @@
 
 namespace fam::plan {
 
+std::vector<Time> excess_times(const Step& step, const Operands& operands, const Plan& plan,
+                               double stretch) {
+  std::vector<Time> times(step.operators.size());
+  for (const Excess& excess : plan.excess) {
+    times[excess.op] += stretch * excess_time(step, access_to(operands[excess.op], excess.block),
+                                              excess.tier, step.blocks[excess.block].size);
+  }
+  return times;
+}
+
 Timing time_plan(const Step& step, const Operands& operands, const Plan& plan, size_t steps,
                  double stretch) {
   const size_t count = step.operators.size();
-  std::vector<Time> delays(count);
-  for (const Excess& excess : plan.excess) {
-    delays[excess.op] += stretch * excess_time(step, access_to(operands[excess.op], excess.block),
-                                               excess.tier, step.blocks[excess.block].size);
-  }
+  const std::vector<Time> delays = excess_times(step, operands, plan, stretch);
   Timing timing{.awaited = std::vector<uint32_t>((steps + 1) * count, kNone)};
   timing.operators.reserve(steps * count);
   timing.moves.reserve(steps * plan.moves.size());

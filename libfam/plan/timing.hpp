@@ -23,6 +23,10 @@ struct Timing {
   [[nodiscard]] Time gate(size_t op) const { return op == 0 ? 0 : operators[op - 1].end; }
 };
 
+// For each operator, what it loses to its excess operands.
+std::vector<Time> excess_times(const Step& step, const Operands& operands, const Plan& plan,
+                               double stretch = 1);
+
 // Moves take `stretch` times as long as the step says.
 Timing time_plan(const Step& step, const Operands& operands, const Plan& plan, size_t steps,
                  double stretch = 1);

@@ -8,12 +8,223 @@
 #include <gtest/gtest.h>
 
 #include "base/error.hpp"
+#include "base/support.hpp"
+#include "fambench/llama_step.hpp"
+#include "fambench/training_steps.hpp"
 #include "plan/layout_referee.hpp"
+#include "plan/referee.hpp"
 #include "plan/simulate.hpp"
 #include "plan/steps.hpp"
 
 namespace fam::plan::test {
 namespace {
+
+using fam::test::fails;
+
+constexpr uint64_t kGB = 1'000'000'000;
+
+// A step's time, which must be of a sound and complete layout.
+double time_of(const Step& step, const Layout& layout, std::span<const Extent> fixed = {},
+               double stretch = 1) {
+  const Verdict verdict = follow(step, fixed, layout, [&] { return stretch; });
+  EXPECT_EQ(verdict.fault, "");
+  EXPECT_EQ(verdict.unplaced, 0);
+  return verdict.time;
+}
+
+double share_of_bound(const Step& step, std::span<const Extent> fixed = {}) {
+  return static_cast<double>(link_bound(step)) / time_of(step, make_layout(step, fixed), fixed);
+}
+
+// Each operator reads the blocks that it lists.
+Step reading(const std::vector<uint64_t>& sizes,
+             const std::vector<std::vector<uint32_t>>& operators, uint64_t budget) {
+  Step step{.tiers = two_tiers(budget)};
+  for (const uint64_t size : sizes) {
+    step.blocks.push_back({.size = size});
+  }
+  for (const std::vector<uint32_t>& blocks : operators) {
+    step.operators.push_back({.duration = 10});
+    for (const uint32_t block : blocks) {
+      step.operators.back().uses.push_back({block});
+    }
+  }
+  return step;
+}
+
+TEST(Layout, FindsAStayThatCrossesTheStepsEnd) {
+  const Layout layout{.stays = {{{2, 2, 100}, {7, 4, 200}}, {}}, .operators = 10};
+  const std::vector<uint64_t> expected{200, 0, 100, 100, 0, 0, 0, 200, 200, 200};
+  for (uint32_t op = 0; op < 10; ++op) {
+    EXPECT_EQ(layout.offset_of(0, op).value_or(0), expected[op]) << op;
+    EXPECT_EQ(layout.offset_of(1, op), std::nullopt);
+  }
+}
+
+TEST(Layout, HidesMovesThatAPlanHides) {
+  for (const Step& step : {scan(8, Access::kRead, 10, 20), scan(9, Access::kWrite, 10, 30)}) {
+    EXPECT_EQ(time_of(step, make_layout(step, {})), compute_time(step));
+  }
+}
+
+TEST(Layout, PacksAStepThatFitsWithoutMoves) {
+  Step step = bench::llama_step(bench::kLlama1B, {.gradients = bench::GradientsFreed::kAtStart});
+  step.tiers = {{.budget = peak_bytes(step) / 100 * 101}};
+  const Layout layout = make_layout(step, {});
+  EXPECT_TRUE(layout.plan.moves.empty());
+  EXPECT_EQ(time_of(step, layout), compute_time(step));
+}
+
+TEST(Layout, FillsThePartsBetweenFixedExtentsExactly) {
+  // First fit would put the 5 into the part of 7, and fail.
+  const Step step = reading({5, 4, 3}, {{0, 1, 2}}, 15);
+  const std::vector<Extent> fixed{{7, 2}, {8, 2}, {20, UINT64_MAX / 2}};
+  const Layout layout = make_layout(step, fixed);
+  EXPECT_EQ(time_of(step, layout, fixed), 10);
+  EXPECT_EQ(layout.offset_of(0, 0), 10);
+}
+
+TEST(Layout, UsesABlockOutsideIfNoPartHoldsIt) {
+  const Step step = reading({8, 2}, {{0, 1}}, 12);
+  const std::vector<Extent> fixed{{6, 1}};
+  const Layout layout = make_layout(step, fixed);
+  EXPECT_EQ(layout.plan.excess, (std::vector<Excess>{{0, 0, 1}}));
+  EXPECT_EQ(time_of(step, layout, fixed), 18);
+}
+
+TEST(Layout, MovesABlockThatIsInTheWayBetweenTwoUses) {
+  // Block 0 must lie in the larger part for one operator, and in the smaller for the other.
+  const Step step = reading({2, 3, 3, 5}, {{0, 1, 2}, {0, 3}}, 9);
+  const std::vector<Extent> fixed{{5, 1}};
+  for (const bool synchronous : {false, true}) {
+    const Layout layout = make_layout(step, fixed, synchronous);
+    EXPECT_TRUE(layout.plan.excess.empty());
+    EXPECT_GT(time_of(step, layout, fixed), compute_time(step));
+    EXPECT_NE(layout.offset_of(0, 0), layout.offset_of(0, 1));
+  }
+}
+
+TEST(Layout, LeavesABlockWithoutAStayIfNothingCanMove) {
+  // Each pair of the three lives at once, so they need three places, but only two ever live.
+  Step step{.tiers = {{.budget = 20}}, .blocks = {{10, 0, 1}, {10, 1, 2}, {10, 2, 0}}};
+  step.operators.resize(3);
+  const Verdict verdict = follow(step, {}, make_layout(step, {}));
+  EXPECT_EQ(verdict.fault, "");
+  EXPECT_EQ(verdict.unplaced, 1);
+}
+
+TEST(Layout, RefusesAsAPlanDoes) {
+  Step step = scan(4, Access::kWrite, 5, 40);
+  step.tiers.resize(1);
+  EXPECT_TRUE(fails(ENOSPC, "tier 0 holds 39 B", [&] {
+    make_layout(step, std::vector<Extent>{{0, 1}});
+  }));
+  step.operators.clear();
+  EXPECT_TRUE(fails(EINVAL, "no operator", [&] { make_layout(step, {}); }));
+}
+
+TEST(Layout, GivesEveryOperandAPlaceInATinyArena) {
+  for (const uint64_t batch : {24, 200}) {
+    for (const uint64_t halves : {2, 3, 4, 6}) {
+      Step step = bench::with_slow_links(bench::mlp_step(4, 160, batch));
+      step.tiers[0].budget = largest_operator(step) * halves / 2;
+      const Layout layout = make_layout(step, {});
+      EXPECT_TRUE(layout.plan.excess.empty());
+      EXPECT_LT(time_of(step, layout),
+                1.25 * static_cast<double>(simulate(step, make_plan(step)).time))
+          << batch << " " << halves;
+    }
+  }
+}
+
+TEST(Llama, NeedsWhatItsShapeImplies) {
+  using bench::GradientsFreed;
+  const auto need = [](const bench::LlamaTraining& training) {
+    return static_cast<double>(peak_bytes(bench::llama_step(bench::kLlama7B, training))) / kGB;
+  };
+  // The weights take 14.5 GB, and so do the gradients and each half of the optimizer's state.
+  EXPECT_NEAR(need({}), 72, 1);
+  EXPECT_NEAR(need({.checkpointing = true}), 4 * 14.5, 1);
+  EXPECT_NEAR(need({.checkpointing = true, .gradients = GradientsFreed::kInBackward}),
+              3 * 14.5 + 2.5, 1);
+}
+
+TEST(Llama, ComesNearTheLinksBound) {
+  using bench::GradientsFreed;
+  const std::vector<std::pair<bench::LlamaTraining, uint64_t>> cases{
+      {{}, 43},
+      {{.gradients = GradientsFreed::kAtStart}, 60},
+      {{.checkpointing = true}, 18},
+      {{.checkpointing = true, .gradients = GradientsFreed::kInBackward}, 18}};
+  for (const auto& [training, budget] : cases) {
+    const Step step =
+        bench::with_pcie_link(bench::llama_step(bench::kLlama7B, training), budget * kGB);
+    EXPECT_GT(share_of_bound(step), 0.95) << budget;
+  }
+}
+
+TEST(Llama, BearsFixedExtentsAndWrongTimes) {
+  Step step = bench::with_pcie_link(bench::llama_step(), 43 * kGB);
+  std::vector<Extent> fixed;
+  for (uint64_t index = 0; index < 16; ++index) {
+    fixed.push_back({index * index * kGB / 8, 32 << 20});
+  }
+  const Layout layout = make_layout(step, fixed);
+  for (const double stretch : {0.8, 1.0, 1.25}) {
+    Step real = step;
+    real.tiers[1].in.bandwidth /= stretch;
+    real.tiers[1].out.bandwidth /= stretch;
+    EXPECT_GT(static_cast<double>(link_bound(real)) / time_of(step, layout, fixed, stretch), 0.92)
+        << stretch;
+  }
+}
+
+TEST(Layout, ComesNearTheLinksBoundInOtherNetworks) {
+  EXPECT_GT(share_of_bound(bench::with_slow_links(bench::gpt_step(), 0.25, 2)), 0.95);
+  EXPECT_GT(share_of_bound(bench::with_slow_links(bench::resnet_step())), 0.95);
+  EXPECT_GT(share_of_bound(bench::with_slow_links(bench::mlp_step())), 0.95);
+}
+
+TEST(LayoutProperty, TheRefereeNoticesEachKindOfFault) {
+  const Step step = scan(9, Access::kWrite, 10, 30);
+  const Layout sound = make_layout(step, {});
+  const auto fault_with = [&](auto change) {
+    Layout layout = sound;
+    std::ranges::for_each(layout.plan.moves, change);
+    return follow(step, {}, layout).fault;
+  };
+  EXPECT_EQ(fault_with([](Move& move) { move.waits_for.clear(); }), "a place is still taken");
+  EXPECT_EQ(fault_with([](Move& move) { ++move.needed_by; }), "an operand is moving");
+  EXPECT_EQ(follow(step, std::vector<Extent>{{15, 1}}, sound).fault,
+            "a stay touches a fixed extent");
+  Step tight = step;
+  tight.tiers[1].budget = 50;
+  EXPECT_EQ(follow(tight, {}, sound).fault, "a lower tier overflows");
+  Layout crowded = sound;
+  crowded.stays[0][0].offset = crowded.stays[1][0].offset;
+  EXPECT_EQ(follow(step, {}, crowded).fault, "two stays overlap");
+}
+
+TEST(LayoutProperty, LargerLayoutsAreAlignedRepeatableAndAsSafeAsPlans) {
+  constexpr uint64_t kUnit = 512;
+  for (uint32_t seed = 0; seed < 12; ++seed) {
+    SCOPED_TRACE(seed);
+    std::mt19937 random(seed);
+    Step step = random_step(random, {150, 100, 60, 20'000});
+    for (Block& block : step.blocks) {
+      block.size *= kUnit;
+    }
+    step.tiers = two_tiers(largest_operator(step) * (1 + seed % 4) + 3 * kUnit + 1);
+    const std::vector<Extent> fixed{{kUnit, 2 * kUnit}};
+    const Layout layout = make_layout(step, fixed);
+    EXPECT_GE(time_of(step, layout, fixed) + 1, link_bound(step));
+    EXPECT_EQ(referee(step, layout.plan, random), "");
+    EXPECT_EQ(layout, make_layout(step, fixed));
+    for (const std::vector<Stay>& own : layout.stays) {
+      EXPECT_TRUE(std::ranges::all_of(own, [](Stay stay) { return stay.offset % kUnit == 0; }));
+    }
+  }
+}
 
 std::vector<Extent> random_extents(std::mt19937& random, uint64_t budget) {
   std::vector<Extent> fixed(random() % 4);

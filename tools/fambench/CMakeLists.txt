@@ -6,7 +6,8 @@ add_library(fam-training STATIC
 target_include_directories(fam-training PUBLIC ..)
 target_compile_options(fam-training PRIVATE -O3 -fno-math-errno -ffp-contract=fast)
 target_link_libraries(fam-training PUBLIC fam)
-add_library(fam-training-steps STATIC llama_step.cpp step_builder.cpp training_steps.cpp)
+add_library(fam-training-steps STATIC
+  autograd.cpp llama_step.cpp step_builder.cpp training_steps.cpp)
 target_include_directories(fam-training-steps PUBLIC ..)
 target_link_libraries(fam-training-steps PUBLIC fam-plan)
 

@@ -6,6 +6,7 @@
 
 #include <cstdint>
 
+#include "fambench/autograd.hpp"
 #include "plan/step.hpp"
 
 namespace fam::bench {
@@ -22,12 +23,6 @@ struct LlamaShape {
 inline constexpr LlamaShape kLlama1B{2048, 8192, 16, 32, 8};
 inline constexpr LlamaShape kLlama3B{3072, 8192, 28, 24, 8};
 inline constexpr LlamaShape kLlama7B{4096, 14336, 32, 32, 8};
-
-enum class GradientsFreed : uint8_t {
-  kAtEnd,       // zero_grad() follows the optimizer
-  kAtStart,     // zero_grad() opens the next step, so gradients cross the step's end
-  kInBackward,  // each parameter is updated as soon as its gradient is complete
-};
 
 struct LlamaTraining {
   uint64_t tokens = 4096;      // in one sequence
