@@ -43,6 +43,26 @@ struct Candidate {
   Time cost = 0;
 };
 
+// A long visit may find no place that is free throughout, though there is room at every moment.
+// So the next plan is made to cut each such visit in two, at its longest gap, unless that is too
+// short to be worth two moves.
+void cut_unplaced(std::span<const Visit> visits, Gaps& gaps) {
+  for (const Visit& visit : visits) {
+    if (visit.offset) {
+      continue;
+    }
+    const auto length_within = [&](const Gap& gap) {
+      const bool within = wrap(gap.first - visit.used.first, gaps.count) < visit.used.length;
+      return within && gap.leaves ? gap.end - gap.first : 0;
+    };
+    const auto own = std::ranges::equal_range(gaps.all, visit.block, {}, &Gap::block);
+    const auto longest = std::ranges::max_element(own, {}, length_within);
+    if (longest != own.end() && length_within(*longest) > gaps.count / 50) {
+      longest->forced = true;
+    }
+  }
+}
+
 class LayoutSearch {
  public:
   // Tier 0's budget in `step` is what the arena's parts hold.
@@ -86,6 +106,7 @@ class LayoutSearch {
       }
       spare = std::max(
           {2 * spare, most / 80 + 1, spare + static_cast<int64_t>(candidate->unplaced / 2)});
+      cut_unplaced(candidate->visits, gaps);
       const bool better = consider(std::move(*candidate));
       if (gaps.budget == least || (complete() && !better)) {
         return;

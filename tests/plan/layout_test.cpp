@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 
+#include <fmt/core.h>
 #include <gtest/gtest.h>
 
 #include "base/error.hpp"
@@ -32,8 +33,8 @@ double time_of(const Step& step, const Layout& layout, std::span<const Extent> f
   return verdict.time;
 }
 
-double share_of_bound(const Step& step, std::span<const Extent> fixed = {}) {
-  return static_cast<double>(link_bound(step)) / time_of(step, make_layout(step, fixed), fixed);
+double share_of_bound(const Step& step) {
+  return static_cast<double>(link_bound(step)) / time_of(step, make_layout(step, {}));
 }
 
 // Each operator reads the blocks that it lists.
@@ -149,25 +150,42 @@ TEST(Llama, NeedsWhatItsShapeImplies) {
               3 * 14.5 + 2.5, 1);
 }
 
-TEST(Llama, ComesNearTheLinksBound) {
-  using bench::GradientsFreed;
-  const std::vector<std::pair<bench::LlamaTraining, uint64_t>> cases{
-      {{}, 43},
-      {{.gradients = GradientsFreed::kAtStart}, 60},
-      {{.checkpointing = true}, 18},
-      {{.checkpointing = true, .gradients = GradientsFreed::kInBackward}, 18}};
-  for (const auto& [training, budget] : cases) {
-    const Step step =
-        bench::with_pcie_link(bench::llama_step(bench::kLlama7B, training), budget * kGB);
-    EXPECT_GT(share_of_bound(step), 0.95) << budget;
+TEST(Llama, LosesLittleToItsOffsets) {
+  struct Case {
+    const char* name;
+    bench::LlamaTraining training;
+    uint64_t gigabytes;
+    double least;  // share of the link's bound
+  };
+  const bench::LlamaTraining checkpointing{.checkpointing = true};
+  const bench::LlamaTraining updating{.checkpointing = true,
+                                      .gradients = bench::GradientsFreed::kInBackward};
+  for (const Case& one : std::vector<Case>{
+           {"swapping", {}, 43, 0.95},
+           {"swapping", {}, 18, 0.85},
+           {"gradients crossing steps", {.gradients = bench::GradientsFreed::kAtStart}, 60, 0.95},
+           {"checkpointing", checkpointing, 43, 0.95},
+           {"checkpointing", checkpointing, 18, 0.95},
+           {"also updating in backward", updating, 43, 0.95},
+           {"also updating in backward", updating, 18, 0.95}}) {
+    const Step step = bench::with_pcie_link(bench::llama_step(bench::kLlama7B, one.training),
+                                            one.gigabytes * kGB);
+    const auto compute = static_cast<double>(compute_time(step));
+    const double bound = compute / static_cast<double>(link_bound(step));
+    const double planned = compute / static_cast<double>(simulate(step, make_plan(step)).time);
+    const double packed = compute / time_of(step, make_layout(step, {}));
+    fmt::print("7B in {} GB, {}: bound {:.3f}, plan {:.3f}, layout {:.3f} of full speed\n",
+               one.gigabytes, one.name, bound, planned, packed);
+    EXPECT_GT(packed, one.least * bound);
+    EXPECT_GT(packed, 0.97 * planned);
   }
 }
 
 TEST(Llama, BearsFixedExtentsAndWrongTimes) {
   Step step = bench::with_pcie_link(bench::llama_step(), 43 * kGB);
-  std::vector<Extent> fixed;
-  for (uint64_t index = 0; index < 16; ++index) {
-    fixed.push_back({index * index * kGB / 8, 32 << 20});
+  std::vector<Extent> fixed(16);
+  for (uint64_t index = 0; index < fixed.size(); ++index) {
+    fixed[index] = {index * index * kGB / 8, 32 << 20};
   }
   const Layout layout = make_layout(step, fixed);
   for (const double stretch : {0.8, 1.0, 1.25}) {
