@@ -4,6 +4,7 @@ cmake_minimum_required(VERSION 3.25)
 project(fam VERSION ${SKBUILD_PROJECT_VERSION} LANGUAGES C CXX)
 
 set(FAM_LIBRARY "" CACHE FILEPATH "A libfam.so to use where it is, rather than build and ship one")
+set(FAM_LIBRARY_TREE "" CACHE PATH "With that, the CMake tree of libfam/ in which it was built")
 
 cmake_path(GET CMAKE_CURRENT_SOURCE_DIR PARENT_PATH sources)
 # A source distribution has no checkout around it, and carries the module's headers itself.
@@ -32,19 +33,25 @@ find_package(Threads REQUIRED)
 nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS
   bindings/module.cpp bindings/offload.cpp bindings/windows.cpp
   bindings/arrays.cpp bindings/kv.cpp bindings/tables.cpp
-  bindings/comm.cpp
-  offload/runtime.cpp offload/session.cpp offload/snapshot.cpp
-  ../base/error.cpp ../base/size.cpp ../base/text.cpp)
+  bindings/comm.cpp bindings/device.cpp
+  offload/device_session.cpp offload/device_sessions.cpp
+  offload/runtime.cpp offload/session.cpp offload/snapshot.cpp)
 target_include_directories(_core PRIVATE "${sources}" "${sources}/include")
 target_link_libraries(_core PRIVATE fmt::fmt Threads::Threads)
 # A RUNPATH would hide a conda Python's own RPATH. `import libfam` would then load the system's
 # libstdc++, which is too old for a PyTorch that is imported later.
-target_link_options(_core PRIVATE LINKER:--disable-new-dtags)
+target_link_options(_core PRIVATE LINKER:--disable-new-dtags LINKER:--exclude-libs,ALL)
 install(TARGETS _core LIBRARY DESTINATION libfam)
 install(FILES "${FAM_ROOT}/LICENSE" DESTINATION "${SKBUILD_METADATA_DIR}/licenses")
 
 if(FAM_LIBRARY)
   target_link_libraries(_core PRIVATE "${FAM_LIBRARY}")
+  # The pools on devices have no public interface, so the extension has its own copy of them.
+  foreach(part pool/device/libfam-pool-device pool/device/cuda/libfam-cuda pool/libfam-pool
+          step/libfam-step plan/libfam-plan base/libfam-base)
+    target_link_libraries(_core PRIVATE "${FAM_LIBRARY_TREE}/${part}.a")
+  endforeach()
+  target_link_libraries(_core PRIVATE fmt::fmt ${CMAKE_DL_LIBS})
   target_compile_options(_core PRIVATE -Wall -Wextra -Wshadow -Werror
                          -Wno-missing-field-initializers)
   cmake_path(GET FAM_LIBRARY PARENT_PATH library_directory)
@@ -61,7 +68,7 @@ if(FAM_LIBRARY)
   target_include_directories(torch-shim PRIVATE "${sources}" "${FAM_ROOT}/tests")
 else()
   add_subdirectory("${sources}" library EXCLUDE_FROM_ALL)
-  target_link_libraries(_core PRIVATE fam)
+  target_link_libraries(_core PRIVATE fam fam-pool-device fam-cuda)
   set_target_properties(_core PROPERTIES INSTALL_RPATH "$ORIGIN")
   install(FILES "$<TARGET_FILE:fam>" DESTINATION libfam)
 

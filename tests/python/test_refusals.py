@@ -234,5 +234,5 @@ def test_a_missing_compiler_is_named(tmp_path, monkeypatch):
     for compiler, text in (("/absent/c++", "install g"), ("false", "use g")):
         monkeypatch.setenv("CXX", compiler)
         with pytest.raises(libfam.Error, match=f"cannot compile .*{text}"):
-            libfam.torch._build.build(libfam.torch._offload.shim.LIBRARY)
+            libfam.torch._build.build(libfam.torch._offload.cpu_shim.LIBRARY)
     assert list(tmp_path.glob("fam/torch-shim/*")) == []

@@ -8,6 +8,7 @@ import libfam.torch
 import torch
 from torch import nn
 
+DEVICE = "cpu"  # tests/device runs many of these tests on a GPU
 KIB = 1024
 WIDTH = 96
 BUDGET = 512 * KIB  # about a third of what Mlp needs with Adam
@@ -24,7 +25,7 @@ def adam(model):
 
 
 def batch(rows=32):
-    return torch.randn(rows, WIDTH)
+    return torch.randn(rows, WIDTH).to(DEVICE)
 
 
 def loss_of(model, inputs=None):
@@ -47,7 +48,7 @@ def bits(value):
     """Something that compares equal only if every bit and every stride does."""
     if isinstance(value, torch.Tensor):
         dense = value.detach().to_dense()
-        data = dense.clone(memory_format=torch.contiguous_format).reshape(-1).view(torch.uint8)
+        data = dense.clone(memory_format=torch.contiguous_format).reshape(-1).cpu().view(torch.uint8)
         return value.dtype, value.layout, dense.shape, dense.stride(), hash(data.numpy().tobytes())
     if isinstance(value, dict):
         return {key: bits(item) for key, item in value.items()}
@@ -63,7 +64,7 @@ def state_of(model, optimizer):
 
 def seeded(make_model=mlp, make_optimizer=adam):
     torch.manual_seed(0)
-    model = make_model()
+    model = make_model().to(DEVICE)
     return model, make_optimizer(model)
 
 

@@ -6,6 +6,7 @@ Only the `with` line in train() is fam's. It prints the same losses with --plain
 
 import argparse
 import contextlib
+import os
 import sys
 from pathlib import Path
 
@@ -27,11 +28,13 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("text", type=Path, help="a file of UTF-8; the first 64 MiB are used")
     parser.add_argument("--model", default="distilbert/distilgpt2", help="a name, or a directory")
+    parser.add_argument("--device", default="cpu", help="such as cuda")
     parser.add_argument("--hbm", default="512MiB")
     parser.add_argument("--steps", type=positive, default=20)
     parser.add_argument("--batch", type=positive, default=2)
     parser.add_argument("--context", type=positive, default=128, help="tokens in a sample")
     parser.add_argument("--rate", type=float, default=5e-5, help="the learning rate")
+    parser.add_argument("--update", choices=("step", "backward"), default="step")
     parser.add_argument("--strict", action="store_true")
     parser.add_argument("--plain", action="store_true", help="do not offload")
     parser.add_argument("--save", type=Path, metavar="DIRECTORY", help="for the tuned model")
@@ -57,10 +60,20 @@ def train(model: torch.nn.Module, tokens: torch.Tensor, options: argparse.Namesp
     optimizer = torch.optim.AdamW(model.parameters(), lr=options.rate)
     samples = tokens.unfold(0, options.context, 1)
     model.train()
-    block = libfam.torch.offload(model, optimizer, hbm=options.hbm, strict=options.strict)
+    # The block moves the model to the device itself, so the model need not fit there.
+    block = libfam.torch.offload(
+        model,
+        optimizer,
+        hbm=options.hbm,
+        device=options.device,
+        update=options.update,
+        strict=options.strict,
+    )
+    if options.plain:
+        model.to(options.device)
     with contextlib.nullcontext() if options.plain else block as tiers:
         for step in range(1, options.steps + 1):
-            batch = samples[torch.randint(len(samples), (options.batch,))]
+            batch = samples[torch.randint(len(samples), (options.batch,))].to(options.device)
             loss = model(input_ids=batch, labels=batch).loss
             loss.backward()
             optimizer.step()
@@ -79,6 +92,10 @@ def train(model: torch.nn.Module, tokens: torch.Tensor, options: argparse.Namesp
 def main() -> None:
     options = parse_arguments()
     torch.manual_seed(0)
+    if options.device != "cpu":
+        # Otherwise even two plain runs on a GPU differ.
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+        torch.use_deterministic_algorithms(True)
     tokenizer = transformers.AutoTokenizer.from_pretrained(options.model)
     tokens = read_tokens(options.text, tokenizer, options.context)
     model = transformers.AutoModelForCausalLM.from_pretrained(options.model)

@@ -63,7 +63,7 @@ case $variant in
     ;;
   library)
     [[ -e $FAM_BUILD/cmake/build.ninja ]] || configure "$FAM_BUILD" OFF
-    compile "$FAM_BUILD" fam fam-switchd
+    compile "$FAM_BUILD" fam fam-switchd fam-pool-device fam-cuda
     ;;
   configure)
     configure "$FAM_BUILD" ON

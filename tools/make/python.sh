@@ -55,7 +55,7 @@ make_environment() {
 torch_includes() { echo "$(site_packages "$BASE/bin/python")/torch/include;$BASE/include"; }
 
 sources_digest() {
-  find "$FAM_ROOT"/libfam/{pyproject.toml,python,include,base} -name __pycache__ -prune -o \
+  find "$FAM_ROOT"/libfam/{pyproject.toml,python,include,base,plan,step,pool} -name __pycache__ -prune -o \
     -type f -print0 | sort -z | xargs -0 sha256sum | digest
 }
 
@@ -70,6 +70,7 @@ install_package() {
     "$PYTHON" -m pip install --verbose --no-build-isolation --no-deps --no-index \
     --config-settings "build-dir=$ENVIRONMENT/cmake" \
     --config-settings "cmake.define.FAM_LIBRARY=$FAM_BUILD/lib/libfam.so" \
+    --config-settings "cmake.define.FAM_LIBRARY_TREE=$FAM_BUILD/cmake/libfam" \
     --config-settings "cmake.define.FAM_TORCH_INCLUDES=$(torch_includes)" \
     --config-settings "cmake.define.CMAKE_CXX_COMPILER_LAUNCHER=$(command -v ccache || true)" \
     "$FAM_ROOT/libfam"

@@ -6,9 +6,9 @@
 #include <optional>
 #include <vector>
 
+#include "pool/device/client.hpp"
 #include "pool/device/device.hpp"
 #include "pool/device/regions.hpp"
-#include "pool/device/usage.hpp"
 
 namespace fam::pool::device {
 

@@ -19,11 +19,13 @@ class Lease {
 
 }  // namespace
 
-Events::~Events() {
-  for (const std::vector<Event>& events : idle_) {
-    for (const Event event : events) {
+void Events::trim() noexcept {
+  for (size_t kind = 0; kind < idle_.size(); ++kind) {
+    for (const Event event : idle_[kind]) {
       device_.destroy_event(event);
     }
+    created_[kind] -= idle_[kind].size();
+    idle_[kind].clear();
   }
 }
 

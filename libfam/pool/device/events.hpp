@@ -18,10 +18,12 @@ class Events {
   explicit Events(Device& device) : device_(device) {}
   Events(const Events&) = delete;
   Events& operator=(const Events&) = delete;
-  ~Events();
+  ~Events() { trim(); }
 
   // After all that the stream has been given so far.
   Mark mark(Stream stream, bool timed = false);
+  // Destroys those that no mark has.
+  void trim() noexcept;
 
  private:
   Device& device_;

@@ -220,7 +220,7 @@ bool Pool::list_operands(std::span<const Reference> operands, bool nested) {
   return all_known;
 }
 
-Pool::Hold Pool::begin(std::string_view name, std::span<const Reference> operands, Stream stream) {
+Hold Pool::begin(std::string_view name, std::span<const Reference> operands, Stream stream) {
   const auto held = lock();
   if (closed_) {
     return Hold::kNothing;
@@ -250,11 +250,11 @@ Pool::Hold Pool::begin(std::string_view name, std::span<const Reference> operand
   return Hold::kOperands;
 }
 
-Pool::Hold Pool::freeze(Stream stream) noexcept {
+Hold Pool::freeze(std::optional<Stream> stream) noexcept {
   const auto held = lock();
   try {
-    if (!closed_) {
-      streams_.see(stream);
+    if (stream && !closed_) {
+      streams_.see(*stream);
     }
   } catch (const std::exception&) {
     // ignored: the next allocation on the stream meets the same error
@@ -306,6 +306,11 @@ void Pool::scramble() {
       core_.residency.complete(*slab);
     }
   }
+}
+
+void Pool::verify() {
+  const auto held = lock();
+  check_quarantine(0);
 }
 
 void Pool::check_quarantine(double share) {
@@ -379,7 +384,7 @@ void Pool::synchronize() {
   device_->synchronize();
 }
 
-std::vector<Pool::Reference> Pool::close() {
+std::vector<Reference> Pool::close() {
   const auto held = lock();
   if (closed_) {
     return {};
@@ -390,6 +395,8 @@ std::vector<Pool::Reference> Pool::close() {
   drain(*device_);
   closed_ = true;
   timeline_.close();
+  streams_.forget_uses();
+  events_.trim();
   core_.stepper.retire();
   quarantine_.clear();
   withheld_.reset();
@@ -421,7 +428,10 @@ bool Pool::is_on_device(const void* address) {
   return buffer != nullptr && buffer->part.slab->resident;
 }
 
-bool Pool::is_empty() noexcept {
+bool Pool::is_finished() noexcept {
+  if (!closed_) {
+    return false;
+  }
   const auto held = lock();
   return buffers_ == 0;
 }

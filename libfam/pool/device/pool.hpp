@@ -25,17 +25,6 @@ class Pool {
  public:
   static constexpr uint64_t kAlignment = 512;
 
-  // How a program reaches some memory, which need not be the pool's.
-  struct Reference {
-    const void* address = nullptr;
-    void* owner = nullptr;  // null if this is no owner, but has only borrowed the address
-    uint64_t size = 0;
-    bool written = false;
-  };
-
-  // What an operator holds until it ends.
-  enum class Hold : uint8_t { kNothing, kOperands, kEverything };
-
   Pool(std::unique_ptr<Device> device, Owners& owners, Config config);
   Pool(const Pool&) = delete;
   Pool& operator=(const Pool&) = delete;
@@ -51,7 +40,7 @@ class Pool {
 
   Hold begin(std::string_view name, std::span<const Reference> operands, Stream stream);
   // For an operator whose operands are unknown, or which could not begin.
-  Hold freeze(Stream stream) noexcept;
+  Hold freeze(std::optional<Stream> stream) noexcept;
   void end(Hold hold, std::span<const Reference> results) noexcept;
   // Somebody is about to use it outside any operator. Later steps have it on the device by then.
   void note_use(const Reference& reference, Stream stream);
@@ -68,13 +57,16 @@ class Pool {
   // Blocks until the whole device is idle, and then until the bytes are there.
   void copy(void* to, const void* from, uint64_t size);
   void synchronize();
+  // In debug mode, throws if anything has written to a place that a slab had left.
+  void verify();
   // Nothing moves from now on, and each buffer's memory goes back when it is freed. Blocks. Gives
   // the buffers that could move, oldest first. Their owners are remembered, for the caller to
   // forget.
   std::vector<Reference> close();
 
   [[nodiscard]] bool is_on_device(const void* address);
-  [[nodiscard]] bool is_empty() noexcept;
+  // Whether it is closed and has no buffer. Like free(), it does not wait while it is open.
+  [[nodiscard]] bool is_finished() noexcept;
   Device::Capacity capacity();
   fam_pool_stats stats();
   // Of operands that were not the pool's, or were used while it was frozen.

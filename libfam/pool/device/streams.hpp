@@ -42,6 +42,8 @@ class Streams {
   void give_up(std::span<const std::byte> memory) noexcept { give_up(memory, seen_); }
   // For the current stream.
   void take(std::span<const std::byte> memory);
+  // The device is idle.
+  void forget_uses() noexcept { given_up_.clear(); }
 
  private:
   struct Use {

@@ -13,10 +13,9 @@
 #include <vector>
 
 #include "pool/buffers.hpp"
+#include "pool/device/client.hpp"
 #include "pool/device/device.hpp"
-#include "pool/device/owners.hpp"
 #include "pool/device/regions.hpp"
-#include "pool/device/usage.hpp"
 
 namespace fam::pool::device {
 

@@ -18,6 +18,7 @@ void bind_kv(nb::module_& module);
 void bind_tables(nb::module_& module);
 void bind_comm(nb::module_& module);
 void bind_offload(nb::module_& module);
+void bind_device(nb::module_& module);
 
 // A number of bytes, or text such as "64MiB".
 uint64_t size_from(nb::handle size);

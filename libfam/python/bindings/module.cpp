@@ -81,4 +81,5 @@ NB_MODULE(_core, module) {
   python::bind_tables(module);
   python::bind_comm(module);
   python::bind_offload(module);
+  python::bind_device(module);
 }

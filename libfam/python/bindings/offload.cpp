@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: MIT
 // Session, on which libfam.torch is built.
+#include "python/bindings/offload.hpp"
+
 #include <algorithm>
-#include <array>
-#include <tuple>
 
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
@@ -21,10 +22,6 @@ namespace {
 
 using offload::Session;
 
-// Kind, budget, node, directory and link.
-using Tier =
-    std::tuple<std::string, uint64_t, uint32_t, std::optional<std::filesystem::path>, uint64_t>;
-
 std::shared_ptr<Session> open(const PyFabric& fabric, const std::vector<Tier>& tiers,
                               uint64_t slab_size, const std::string& policy, bool strict) {
   if (const Session* const other = Session::of_this_thread(); other && other->is_open()) {
@@ -33,20 +30,10 @@ std::shared_ptr<Session> open(const PyFabric& fabric, const std::vector<Tier>& t
                "ModuleList, and all the optimizers");
   }
   offload::Settings settings{
-      .slab_size = slab_size,
-      .policy = choose(
-          "policy", policy,
-          {{"planned", FAM_POLICY_PLANNED}, {"swap", FAM_POLICY_SWAP}, {"lru", FAM_POLICY_LRU}}),
-      .strict = strict};
+      .slab_size = slab_size, .policy = policy_from(policy), .strict = strict};
   for (const auto& [kind, budget, node, directory, link] : tiers) {
     settings.tiers.push_back(
-        detail::sized<fam_tier_options>({.kind = choose("kind of tier", kind,
-                                                        {{"hbm", FAM_TIER_HBM},
-                                                         {"peer-hbm", FAM_TIER_PEER_HBM},
-                                                         {"ddr", FAM_TIER_DDR},
-                                                         {"pooled-ddr", FAM_TIER_POOLED_DDR},
-                                                         {"numa", FAM_TIER_NUMA},
-                                                         {"file", FAM_TIER_FILE}}),
+        detail::sized<fam_tier_options>({.kind = tier_kind_from(kind),
                                          .node = node,
                                          .budget = budget,
                                          .directory = directory ? directory->c_str() : nullptr}));
@@ -58,6 +45,56 @@ std::shared_ptr<Session> open(const PyFabric& fabric, const std::vector<Tier>& t
 nb::dict stats_of(const Session& session) {
   auto stats = detail::sized<fam_pool_stats>();
   without_gil([&] { check(fam_pool_get_stats(session.pool(), &stats)); });
+  return stats_from(stats, session.unmanaged_bytes());
+}
+
+// A tensor outside the pool has no label to set.
+void label(const Session& session, const std::vector<uintptr_t>& addresses,
+           const std::vector<std::string>& labels) {
+  for (size_t index = 0; index < std::min(addresses.size(), labels.size()); ++index) {
+    fam_pool_set_label(session.pool(), reinterpret_cast<void*>(addresses[index]),
+                       labels[index].c_str());
+  }
+}
+
+// False for memory that is not the pool's.
+bool pin(const Session& session, uintptr_t address) {
+  const int status =
+      fam_pool_pin(session.pool(), reinterpret_cast<void*>(address), FAM_PIN_IN_PLACE);
+  if (status == -ENOENT) {
+    return false;
+  }
+  check(status);
+  return true;
+}
+
+void unpin(const Session& session, uintptr_t address) {
+  fam_pool_unpin(session.pool(), reinterpret_cast<void*>(address));
+}
+
+void save_recording(const Session& session, const std::filesystem::path& path) {
+  check(fam_pool_save_recording(session.pool(), path.c_str()));
+}
+
+}  // namespace
+
+fam_tier_kind tier_kind_from(std::string_view name) {
+  return static_cast<fam_tier_kind>(choose("kind of tier", name,
+                                           {{"hbm", FAM_TIER_HBM},
+                                            {"peer-hbm", FAM_TIER_PEER_HBM},
+                                            {"ddr", FAM_TIER_DDR},
+                                            {"pooled-ddr", FAM_TIER_POOLED_DDR},
+                                            {"numa", FAM_TIER_NUMA},
+                                            {"file", FAM_TIER_FILE}}));
+}
+
+fam_policy policy_from(std::string_view name) {
+  return static_cast<fam_policy>(choose(
+      "policy", name,
+      {{"planned", FAM_POLICY_PLANNED}, {"swap", FAM_POLICY_SWAP}, {"lru", FAM_POLICY_LRU}}));
+}
+
+nb::dict stats_from(const fam_pool_stats& stats, uint64_t unmanaged_bytes) {
   nb::dict result;
   result["peak_hbm_bytes"] = stats.peak_hbm_bytes;
   result["need_bytes"] = stats.need_bytes;
@@ -72,24 +109,9 @@ nb::dict stats_of(const Session& session) {
   result["excess_operators"] = stats.excess_operators;
   result["excess_bytes"] = stats.excess_bytes;
   result["touches"] = stats.touches;
-  result["unmanaged_bytes"] = session.unmanaged_bytes();
+  result["unmanaged_bytes"] = unmanaged_bytes;
   return result;
 }
-
-// A tensor outside the pool has no label to set.
-void label(const Session& session, const std::vector<uintptr_t>& addresses,
-           const std::vector<std::string>& labels) {
-  for (size_t index = 0; index < std::min(addresses.size(), labels.size()); ++index) {
-    fam_pool_set_label(session.pool(), reinterpret_cast<void*>(addresses[index]),
-                       labels[index].c_str());
-  }
-}
-
-void save_recording(const Session& session, const std::filesystem::path& path) {
-  check(fam_pool_save_recording(session.pool(), path.c_str()));
-}
-
-}  // namespace
 
 void bind_offload(nb::module_& module) {
   using Released = nb::call_guard<nb::gil_scoped_release>;
@@ -104,6 +126,8 @@ void bind_offload(nb::module_& module) {
       .def("end_step", &Session::end_step, Released())
       .def("pause", &Session::pause, Released())
       .def("resume", &Session::resume, Released())
+      .def("pin", pin, Released())
+      .def("unpin", unpin, Released())
       .def("label", label, Released())
       .def("save_recording", save_recording, Released())
       .def("stats", stats_of);

@@ -134,7 +134,7 @@ bool Session::begin(const char* name, std::span<const Operand> operands) noexcep
   if (depth_ == 0) {
     operating_.lock();
     ++operator_;
-    if (!has_failure_ && strictness_lifted_.exchange(false)) {
+    if (!failure_.pending() && strictness_lifted_.exchange(false)) {
       fam_pool_set_strict(pool(), 1);
     }
   }
@@ -193,8 +193,8 @@ Allocation Session::allocate(size_t size, bool may_fail) noexcept {
   if (depth_ == 0 || size == 0 || !is_open() || pauses_ > 0) {
     return {};
   }
-  void* const buffer = has_failure_ && may_fail ? nullptr : new_buffer(size);
-  return buffer != nullptr || !may_fail ? Allocation{buffer} : failed();
+  void* const buffer = failure_.pending() && may_fail ? nullptr : new_buffer(size);
+  return buffer != nullptr || !may_fail ? Allocation{buffer} : failure_.take_as_allocation();
 }
 
 void* Session::new_buffer(size_t size) noexcept {
@@ -226,7 +226,7 @@ Allocation Session::copy_in(std::span<const std::byte> data, size_t offset) noex
     std::memcpy(buffer + offset, data.data(), data.size());
   }
   end();
-  return buffer != nullptr ? Allocation{buffer} : failed();
+  return buffer != nullptr ? Allocation{buffer} : failure_.take_as_allocation();
 }
 
 bool Session::release(void* buffer) noexcept {
@@ -252,29 +252,10 @@ void Session::between_operators(const void* buffer, void (*action)(void*), void*
 
 // The operator will run whatever we do, and in strict mode it might fault for ever.
 void Session::note_failure(const char* message) noexcept {
-  try {
-    const std::scoped_lock held(table().mutex);
-    if (!has_failure_) {
-      failure_ = std::string("libfam: ") + message;
-      has_failure_ = true;
-    }
-  } catch (const std::bad_alloc&) {
-    // ignored: the allocation that follows will fail too
-  }
+  failure_.note(ENOSPC, message);
   if (strict_ && !strictness_lifted_.exchange(true)) {
     fam_pool_set_strict(pool(), 0);
   }
-}
-
-Allocation Session::failed() noexcept {
-  thread_local std::string message;
-  message = take_failure().value_or("");
-  return {.failure = message.empty() ? "libfam: out of memory" : message.c_str()};
-}
-
-std::optional<std::string> Session::take_failure() {
-  const std::scoped_lock held(table().mutex);
-  return has_failure_.exchange(false) ? std::optional(std::move(failure_)) : std::nullopt;
 }
 
 void Session::end_step() {
@@ -348,7 +329,7 @@ void Session::after_fork() noexcept {
 void Session::after_fork_in_child() noexcept {
   for (const auto& session : table().open) {
     session->open_ = false;
-    session->has_failure_ = false;
+    session->failure_.abandon();
     for_child([&] { session->snapshot_.install(); });
   }
   table().open.clear();

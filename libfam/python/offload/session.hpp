@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "python/libfam/torch/_offload/native/runtime.hpp"
+#include "python/offload/failure.hpp"
 #include "python/offload/snapshot.hpp"
 
 namespace fam::offload {
@@ -50,8 +51,7 @@ class Session : public std::enable_shared_from_this<Session> {
   static bool release(void* buffer) noexcept;
   void between_operators(const void* buffer, void (*action)(void*), void* context) noexcept;
 
-  // An observer cannot stop an operator, so a failure waits for the next allocation to raise it.
-  std::optional<std::string> take_failure();
+  std::optional<DeferredFailure::Failure> take_failure() { return failure_.take(); }
   void end_step();
 
   // In between, buffers stay where they lie, system calls may use them, and no new one is made.
@@ -71,7 +71,6 @@ class Session : public std::enable_shared_from_this<Session> {
   bool declare(const char* name) noexcept;
   void* new_buffer(size_t size) noexcept;
   void note_failure(const char* message) noexcept;
-  Allocation failed() noexcept;
   // These two need the table's lock.
   std::vector<std::span<std::byte>> pin_all();
   void unpin_all() noexcept;
@@ -80,12 +79,11 @@ class Session : public std::enable_shared_from_this<Session> {
   const bool strict_;
   std::atomic<bool> open_ = true;
   std::atomic<bool> strictness_lifted_ = false;
-  std::atomic<bool> has_failure_ = false;
+  DeferredFailure failure_;
   std::atomic<uint64_t> unmanaged_bytes_ = 0;
   std::atomic<uint32_t> pauses_ = 0;  // changes under the table's lock
 
-  // The table's lock guards these.
-  std::string failure_;
+  // The table's lock guards it.
   Snapshot snapshot_;
 
   // The owner holds it during an operator. Taken before the table's lock.

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Compiles and loads native/, and registers the device with PyTorch."""
+"""Compiles and loads native/, and registers the device with PyTorch and with libfam."""
 
 import ctypes
 import functools
@@ -9,6 +9,7 @@ from unittest import mock
 
 import torch
 from libfam.torch._build import Library, build
+from libfam.torch._offload import accelerators
 
 from . import _device_module
 
@@ -63,6 +64,7 @@ def _loaded() -> ctypes.CDLL:
     _device_module.register()
     generator = _device_module.default_generator()
     _call(library, "set_default_generator", ctypes.c_void_p(generator._cdata))
+    accelerators.KNOWN["soft"] = accelerators.Accelerator(library_path, str(driver_path()))
     return library
 
 

@@ -1,13 +1,23 @@
 # SPDX-License-Identifier: MIT
-"""`python -m libfam.torch` compiles now what the first offload would, and prints its path."""
+"""`python -m libfam.torch` compiles now what the first offload would, and prints the paths."""
 
 import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import torch
 
 from .. import Error
 from ._build import build
-from ._offload import shim
+from ._offload import cpu_shim, cuda, device_shim
 
+libraries = [cpu_shim.LIBRARY]
 try:
-    print(build(shim.LIBRARY))
+    if torch.version.cuda is not None:
+        libraries += [cuda.library(), device_shim.LIBRARY]
+except Error as error:
+    print(f"libfam: only models on the CPU can be offloaded: {error.strerror}", file=sys.stderr)
+try:
+    with ThreadPoolExecutor() as compilers:
+        print(*compilers.map(build, libraries), sep="\n")
 except Error as error:
     sys.exit(f"libfam: {error.strerror}")

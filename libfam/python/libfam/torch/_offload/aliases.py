@@ -13,16 +13,18 @@ from dataclasses import dataclass, field
 
 import torch
 
+_CPU = torch.device("cpu")
+
 # The counts at which a storage was found to have such a user. A search takes too long to repeat.
 _searched: weakref.WeakKeyDictionary[torch.UntypedStorage, tuple[int, int]]
 _searched = weakref.WeakKeyDictionary()
 
 
-def storage_of(tensor: torch.Tensor) -> torch.UntypedStorage | None:
-    """None for one that has no plain bytes of its own: sparse, lazy, empty or a wrapper."""
+def storage_of(tensor: torch.Tensor, device: torch.device = _CPU) -> torch.UntypedStorage | None:
+    """None for one that has no plain bytes of its own there: sparse, lazy, empty or a wrapper."""
     if (
         torch.nn.parameter.is_lazy(tensor)
-        or not tensor.is_cpu
+        or tensor.device != device
         or tensor.layout != torch.strided
         or type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
         or not torch._C._has_storage(tensor)
@@ -63,9 +65,10 @@ class Users:
 
 def _find_tensors(wanted: Sequence[Users]) -> None:
     by_storage = {users.storage._cdata: users for users in wanted}
+    device = wanted[0].storage.device
     with torch._C.DisableTorchFunctionSubclass():
         for value in gc.get_objects():
-            storage = storage_of(value) if issubclass(type(value), torch.Tensor) else None
+            storage = storage_of(value, device) if issubclass(type(value), torch.Tensor) else None
             if storage is not None and (users := by_storage.get(storage._cdata)):
                 users.add(value)
                 users.add(value if value._base is None else value._base)

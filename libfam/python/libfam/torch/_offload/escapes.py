@@ -2,23 +2,26 @@
 """Wraps the calls by which a tensor's address leaves PyTorch, while any block is open.
 
 The kernel cannot wait for a move as a load or a store does: a system call would give EFAULT.
+On a GPU the address itself would go stale.
 """
 
 import contextlib
 import functools
 from collections.abc import Iterator
+from typing import Any
 
 import torch
 import torch.utils.dlpack
 
-from ..._core import Session
-from . import shim, state
+from ..._core import DeviceSession, Session
+from . import adoption, cpu_shim, device_shim
 from .aliases import storage_of
+from .shims import Owner
 from .wrapping import Call, Wrapped, Wrappers
 
 
 @contextlib.contextmanager
-def paused(session: Session) -> Iterator[None]:
+def paused(session: Session | DeviceSession) -> Iterator[None]:
     session.pause()
     try:
         yield
@@ -32,9 +35,9 @@ def _copying(write: Call) -> Call:
     def readable(value: object, stack: contextlib.ExitStack) -> object:
         if not (isinstance(value, torch.UntypedStorage) and value.device.type == "cpu"):
             return value
-        stack.enter_context(state.not_adopted(value))
+        stack.enter_context(adoption.not_adopted(value))
         value.data_ptr()  # ends copy-on-write, under which it has no owner
-        return shim.copy_out(value) if shim.owner(value) == shim.Owner.BLOCK else value
+        return cpu_shim.copy_out(value) if cpu_shim.owner(value) == Owner.BLOCK else value
 
     @functools.wraps(write)
     def wrapper(*arguments: object, **options: object) -> object:
@@ -55,13 +58,44 @@ def _exporting(view: Call) -> Call:
         storage = storage_of(tensor)
         if storage is None:
             return view(tensor, *arguments, **options)
-        with state.not_adopted(storage):
+        with adoption.not_adopted(storage):
             storage.data_ptr()  # ends copy-on-write
             # An array that was made past this wrapper points into the tiers, and must stay right.
-            has_array = not storage.resizable() and storage not in state.joined_unresizable
-            if shim.owner(storage) == shim.Owner.BLOCK and not has_array:
-                shim.export(storage)
+            has_array = not storage.resizable() and storage not in adoption.joined_unresizable
+            if cpu_shim.owner(storage) == Owner.BLOCK and not has_array:
+                cpu_shim.export(storage)
             return view(tensor, *arguments, **options)
+
+    return wrapper
+
+
+def _exporting_anywhere(view: Call) -> Call:
+    """Nothing tells when the user of an export from a GPU is done, but the storage's end."""
+    exporting = _exporting(view)
+
+    @functools.wraps(view)
+    def wrapper(tensor: torch.Tensor, *arguments: object, **options: object) -> object:
+        device_shim.pin_for_good(tensor)
+        return exporting(tensor, *arguments, **options)
+
+    return wrapper
+
+
+def _exporting_property(interface: Any) -> Any:
+    def get(tensor: torch.Tensor) -> object:
+        device_shim.pin_for_good(tensor)
+        return interface.__get__(tensor)
+
+    return property(get)
+
+
+def _noting(data_ptr: Call) -> Call:
+    """Triton takes its operands so, past the dispatcher. Plans then have them on the GPU in time."""
+
+    @functools.wraps(data_ptr)
+    def wrapper(tensor: torch.Tensor) -> object:
+        device_shim.note_use(tensor)
+        return data_ptr(tensor)
 
     return wrapper
 
@@ -71,9 +105,15 @@ _WRAPPED: list[Wrapped] = [
     (torch._C.PyTorchFileWriter, "write_record", _copying),
     (torch.UntypedStorage, "_write_file", _copying),
     (torch.Tensor, "numpy", _exporting),
-    (torch.Tensor, "__dlpack__", _exporting),
-    (torch, "to_dlpack", _exporting),
-    (torch.utils.dlpack, "to_dlpack", _exporting),
+    (torch.Tensor, "__dlpack__", _exporting_anywhere),
+    (torch, "to_dlpack", _exporting_anywhere),
+    (torch.utils.dlpack, "to_dlpack", _exporting_anywhere),
 ]
 
 guarded = Wrappers(_WRAPPED).installed
+guarded_on_device = Wrappers(
+    [
+        (torch.Tensor, "data_ptr", _noting),
+        (torch.Tensor, "__cuda_array_interface__", _exporting_property),
+    ]
+).installed

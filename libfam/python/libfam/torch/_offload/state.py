@@ -1,43 +1,14 @@
 # SPDX-License-Identifier: MIT
-"""Finds the tensors of a model and its optimizers, and brings them into the tiers."""
+"""Finds the tensors of a model and its optimizers."""
 
-import contextlib
 import errno
-import os
-import threading
-import weakref
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 import torch
 
 from ..._errors import error
-from . import shim
-from .aliases import Users, pointed_into, storage_of
-from .shim import Owner
 
 Named = tuple[str, torch.Tensor]
-
-# Those that were unresizable when they joined a block. Any other got so by giving an array there.
-joined_unresizable: weakref.WeakSet[torch.UntypedStorage] = weakref.WeakSet()
-
-_adopting = threading.RLock()  # guards the next
-_in_use: list[torch.UntypedStorage] = []
-os.register_at_fork(
-    before=_adopting.acquire, after_in_parent=_adopting.release, after_in_child=_adopting.release
-)
-
-
-@contextlib.contextmanager
-def not_adopted(storage: torch.UntypedStorage) -> Iterator[None]:
-    """For a thread that uses the storage's address while another may end a step."""
-    with _adopting:
-        _in_use.append(storage)
-    try:
-        yield
-    finally:
-        with _adopting:
-            _in_use.remove(storage)
 
 
 def _nested(name: str, value: object) -> Iterator[Named]:
@@ -45,6 +16,12 @@ def _nested(name: str, value: object) -> Iterator[Named]:
         yield name, value
     elif isinstance(value, list | tuple):
         yield from ((f"{name}.{i}", v) for i, v in enumerate(value) if isinstance(v, torch.Tensor))
+
+
+def _moved(value: object, device: torch.device) -> object:
+    if isinstance(value, list):
+        return [_moved(item, device) for item in value]
+    return value.to(device) if isinstance(value, torch.Tensor) else value
 
 
 class State:
@@ -82,65 +59,40 @@ class State:
                     f"torch.compile is not supported, and {name or 'the model'!r} is compiled, "
                     "which hides its operators; offload the model as it was before",
                 )
-        for name, tensor in self.tensors():
-            if tensor.device.type != "cpu":
-                raise error(
-                    errno.EINVAL,
-                    f"{name!r} is on the device '{tensor.device}', and only 'cpu' is supported; "
-                    "move the model and its optimizer there",
-                )
 
+    def device(self) -> torch.device:
+        """The one GPU that has any of its tensors, or else the CPU."""
+        names = {tensor.device: name for name, tensor in reversed(self.tensors())}
+        names.pop(torch.device("cpu"), None)
+        if meta := names.get(torch.device("meta")):
+            raise error(
+                errno.EINVAL,
+                f"{meta!r} is on the device 'meta', and has no values; move the model and its "
+                "optimizer to the CPU or a GPU",
+            )
+        if len(names) > 1:
+            (one, first), (other, second), *_ = reversed(names.items())
+            raise error(
+                errno.EINVAL,
+                f"the model is on {len(names)} GPUs, {first!r} on '{one}' and {second!r} on "
+                f"'{other}'; move it to one, and run a process for each GPU",
+            )
+        return next(iter(names), torch.device("cpu"))
 
-def _span(users: Users) -> range:
-    return range(users.storage.data_ptr(), users.storage.data_ptr() + users.storage.nbytes())
-
-
-def _private_file_mappings() -> list[range]:
-    ranges = []
-    for line in Path("/proc/self/maps").read_bytes().splitlines():
-        addresses, permissions, _, _, inode = line.split()[:5]
-        if permissions.endswith(b"p") and inode != b"0":
-            ranges.append(range(*(int(address, 16) for address in addresses.split(b"-"))))
-    return ranges
-
-
-def _mapped_alone(candidates: list[Users]) -> list[Users]:
-    """Those that lie in a mapped checkpoint and overlap no other. Nobody else sees their stores."""
-    mappings = _private_file_mappings() if candidates else []
-    alone = []
-    reached = 0
-    ordered = sorted(candidates, key=lambda candidate: _span(candidate).start)
-    for index, candidate in enumerate(ordered, 1):
-        span = _span(candidate)
-        following = _span(ordered[index]).start if index < len(ordered) else span.stop
-        if reached <= span.start and span.stop <= following:
-            alone += [candidate] if any(span.start in mapping for mapping in mappings) else []
-        reached = max(reached, span.stop)
-    return alone
-
-
-def adopt(tensors: Sequence[Named]) -> list[str]:
-    """Returns the names of those that must stay, because something else may share their bytes."""
-    outside: dict[int, Users] = {}
-    names: dict[Users, str] = {}
-    gradients = {t.grad._cdata for _, t in tensors if t.is_leaf and t.grad is not None}
-    with _adopting:
-        for name, tensor in tensors:
-            storage = storage_of(tensor)
-            if storage is None or storage in _in_use:
-                continue
-            storage.data_ptr()  # ends copy-on-write, under which it has no owner
-            if shim.owner(storage) != Owner.BLOCK:
-                users = outside.setdefault(id(storage), Users(storage))
-                users.add(tensor)
-                names.setdefault(users, name)
-
-        staying = pointed_into(list(names), gradients)
-        free = [users for users in names if users not in staying]
-        movable = [users for users in free if shim.owner(users.storage) == Owner.TORCH]
-        foreign = [users for users in free if shim.owner(users.storage) == Owner.OTHER]
-        for users in movable + _mapped_alone(foreign):
-            shim.adopt(users.storage, names.pop(users))
-            if not users.storage.resizable():
-                joined_unresizable.add(users.storage)
-    return list(names.values())
+    def move_to(self, device: torch.device) -> None:
+        """One tensor at a time. Parameters stay the objects that they are."""
+        self.model.to(device)
+        for _, parameter in self.parameters():
+            if parameter.device != device:
+                gradient, parameter.grad = parameter.grad, None
+                parameter.data = parameter.data.to(device)
+                parameter.grad = None if gradient is None else gradient.to(device)
+        for optimizer in self.optimizers:
+            for group in optimizer.param_groups:
+                # As in load_state_dict(), a count of steps is on the CPU unless a kernel reads it.
+                stay = () if group.get("fused") or group.get("capturable") else ("step",)
+                for parameter in group["params"]:
+                    state = optimizer.state.get(parameter, {})
+                    for key in state:
+                        if key not in stay or device.type == "cpu":
+                            state[key] = _moved(state[key], device)

@@ -1,18 +1,15 @@
 // SPDX-License-Identifier: MIT
-// All that depends on PyTorch's C++ interface: an allocator, and an observer of operators. Neither
-// changes what is dispatched, so results cannot differ. ../shim.py compiles and calls this file.
-#include <ATen/core/dispatch/Dispatcher.h>
-#include <ATen/record_function.h>
+// PyTorch's CPU tensors in a pool: an allocator, and an observer of operators. Neither
+// changes what is dispatched, so results cannot differ. ../cpu_shim.py compiles and calls this
+// file.
 #include <c10/core/CPUAllocator.h>
 #include <c10/core/alignment.h>
 
-#include <algorithm>
 #include <cstring>
 #include <memory>
-#include <string_view>
-#include <unordered_map>
 #include <vector>
 
+#include "operators.hpp"
 #include "runtime.hpp"
 
 namespace fam::offload {
@@ -20,10 +17,6 @@ namespace {
 
 Runtime* runtime = nullptr;
 c10::Allocator* ordinary = nullptr;  // the one that ours displaced
-
-// The calls of an optimizer's step() that this thread is in. No allocation may fail there, lest
-// half of the parameters be updated.
-thread_local uint32_t updates = 0;
 
 // oneDNN frees through whichever allocator is current, so this gets ordinary memory too.
 void release(void* buffer) {
@@ -37,7 +30,7 @@ void release(void* buffer) {
 class Allocator final : public c10::Allocator {
  public:
   c10::DataPtr allocate(size_t size) override {
-    const auto [buffer, failure] = runtime->allocate(size, updates == 0);
+    const auto [buffer, failure, _] = runtime->allocate(size, !UpdateScope::is_open());
     TORCH_CHECK_WITH(OutOfMemoryError, failure == nullptr, failure);
     if (buffer == nullptr) {
       return ordinary->allocate(size);
@@ -61,95 +54,41 @@ const void* buffer_of(c10::StorageImpl& storage) {
   return data.get_deleter() == release ? data.get_context() : nullptr;
 }
 
-enum class Role {
-  kTransparent,  // touches no data itself; the operators that it calls do
-  kFactory,      // takes only shapes and types from its arguments
-  kKernel,
-};
-
-struct Traits {
-  std::string name;
-  Role role = Role::kKernel;
-  std::vector<bool> written;  // for each argument
-};
-
 Role role_of(const c10::OperatorHandle& handle) {
-  const std::string& name = handle.schema().name();
-  const bool is_view = std::ranges::any_of(handle.schema().returns(), [](const auto& result) {
-    return result.alias_info() != nullptr && !result.alias_info()->isWrite();
-  });
-  const bool is_composite =
-      handle.hasKernelForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd) &&
-      !handle.hasKernelForDispatchKey(c10::DispatchKey::CPU);
   // On the CPU a foreach operator is a loop. As one operator it would need the whole model in HBM.
-  if (is_view || is_composite || name == "aten::_unsafe_view" ||
-      name.starts_with("aten::_foreach_") ||
-      (handle.hasTag(at::Tag::inplace_view) && !name.starts_with("aten::resize"))) {
+  if (touches_no_data(handle, c10::DispatchKey::CPU) ||
+      handle.schema().name().starts_with("aten::_foreach_")) {
     return Role::kTransparent;
   }
-  const bool is_factory =
-      name.starts_with("aten::new_") || (name.starts_with("aten::") && name.ends_with("_like"));
-  return is_factory && !handle.schema().is_mutable() ? Role::kFactory : Role::kKernel;
+  return is_factory(handle) ? Role::kFactory : Role::kKernel;
 }
 
-// Null for what is no operator, such as a node of the autograd graph.
-const Traits* traits_of(const at::RecordFunction& function) {
-  // An overload's name lies in its schema, so the address tells overloads apart.
-  thread_local std::unordered_map<const char*, Traits> known;
-  if (const auto found = known.find(function.name());
-      found != known.end() && found->second.name == function.name()) {
-    return &found->second;
-  }
-  const std::optional<c10::OperatorName> name = function.operator_name();
-  const auto handle = name ? c10::Dispatcher::singleton().findSchema(*name) : std::nullopt;
-  if (!handle) {
-    return nullptr;
-  }
-  Traits traits{.name = function.name(), .role = role_of(*handle)};
-  for (const c10::Argument& argument : handle->schema().arguments()) {
-    traits.written.push_back(argument.alias_info() != nullptr && argument.alias_info()->isWrite());
-  }
-  return &known.insert_or_assign(function.name(), std::move(traits)).first->second;
-}
-
-void add_operands(const c10::IValue& value, bool written, std::vector<Operand>& operands) {
-  if (value.isList()) {
-    for (const c10::IValue& element : value.toListRef()) {
-      add_operands(element, written, operands);
+void add_operands(const c10::IValue& argument, bool written, std::vector<Operand>& operands) {
+  for_each_leaf(argument, [&](const c10::IValue& value) {
+    if (value.isTensor() && value.toTensor().defined() && value.toTensor().is_cpu() &&
+        value.toTensor().has_storage()) {
+      c10::StorageImpl& storage = storage_of(value.toTensor());
+      operands.push_back({buffer_of(storage), size_of(storage), written});
     }
-  } else if (value.isTensor()) {
-    const at::Tensor& tensor = value.toTensor();
-    if (tensor.defined() && tensor.is_cpu() && tensor.has_storage()) {
-      c10::StorageImpl& storage =
-          *tensor.unsafeGetTensorImpl()->unsafe_storage().unsafeGetStorageImpl();
-      const auto size = static_cast<size_t>(storage.sym_nbytes().maybe_as_int().value_or(0));
-      operands.push_back({buffer_of(storage), size, written});
-    }
-  }
+  });
 }
 
 struct Begun final : at::ObserverContext {};
 
 std::unique_ptr<at::ObserverContext> on_start(const at::RecordFunction& function) {
-  // Unlike an optimizer's hooks, this scope also ends when step() raises.
   if (function.scope() == at::RecordScope::USER_SCOPE) {
-    const bool is_update = std::string_view(function.name()).starts_with("Optimizer.step#");
-    updates += is_update ? 1 : 0;
-    return is_update ? std::make_unique<Begun>() : nullptr;
+    return UpdateScope::of(function);
   }
-  const Traits* const traits = traits_of(function);
+  const Traits* const traits = traits_of<role_of>(function);
   if (traits == nullptr || traits->role == Role::kTransparent) {
     return nullptr;
   }
   thread_local std::vector<Operand> operands;
   operands.clear();
   if (traits->role == Role::kKernel) {
-    // A boxed call's stack may hold more than this operator's arguments, which come last.
-    const auto inputs = function.inputs();
-    const size_t count = std::min(inputs.size(), traits->written.size());
-    for (size_t index = 0; index < count; ++index) {
-      add_operands(inputs[inputs.size() - count + index], traits->written[index], operands);
-    }
+    for_each_argument(function, *traits, [](const c10::IValue& argument, bool written) {
+      add_operands(argument, written, operands);
+    });
   }
   auto begun = std::make_unique<Begun>();
   return runtime->begin(function.name(), operands.data(), operands.size()) ? std::move(begun)
@@ -158,7 +97,7 @@ std::unique_ptr<at::ObserverContext> on_start(const at::RecordFunction& function
 
 void on_end(const at::RecordFunction& function, at::ObserverContext* begun) {
   if (begun != nullptr && function.scope() == at::RecordScope::USER_SCOPE) {
-    --updates;
+    UpdateScope::close();
   } else if (begun != nullptr) {
     runtime->end();
   }
@@ -240,7 +179,7 @@ int fam_torch_owner(c10::StorageImpl* storage) {
 // Moves a storage's bytes into the calling thread's pool. Returns null, or why it could not.
 const char* fam_torch_adopt(c10::StorageImpl* storage) {
   const void* const data = storage->_mutable_data_ptr_no_checks().get();
-  const auto [buffer, failure] = runtime->copy_in(data, storage->nbytes(), misalignment(data));
+  const auto [buffer, failure, _] = runtime->copy_in(data, storage->nbytes(), misalignment(data));
   if (buffer != nullptr) {
     storage->set_data_ptr_noswap({static_cast<std::byte*>(buffer) + misalignment(data), buffer,
                                   release, c10::DeviceType::CPU});

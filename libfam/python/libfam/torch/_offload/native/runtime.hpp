@@ -18,6 +18,7 @@ struct Operand {
 struct Allocation {
   void* buffer = nullptr;
   const char* failure = nullptr;  // to be raised; valid until the thread's next call
+  bool is_out_of_memory = true;
 };
 
 // Calls concern the calling thread's offload block, or that of the buffer which they name.

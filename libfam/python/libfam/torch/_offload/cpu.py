@@ -1,0 +1,86 @@
+# SPDX-License-Identifier: MIT
+"""A block's work on the CPU."""
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterator, Sequence
+
+import torch
+
+from ... import _core
+from ..._errors import Error
+from . import adoption, cpu_shim
+from .aliases import storage_of
+from .settings import Settings
+from .state import Named, State
+
+
+class CpuTiers:
+    """It has what the thread that opens it computes."""
+
+    def __init__(
+        self,
+        state: State,
+        settings: Settings,
+        warn: Callable[[str, str], None],
+        stack: contextlib.ExitStack,
+    ) -> None:
+        cpu_shim.load()
+        fabric = settings.fabric or stack.enter_context(_core.Fabric())
+        self.session = _core.open_session(
+            fabric, settings.tiers, settings.slab, settings.policy, settings.strict
+        )
+        stack.callback(self.session.close)
+        self._warn = warn
+        self._thread = threading.get_ident()
+        self._unmanaged_in_updates = 0  # of this step
+        self._unmanaged_before_update = 0
+        self._adopt(state)
+        stack.enter_context(cpu_shim.observing())
+
+    def label(self, tensors: Sequence[Named]) -> None:
+        storages = [(name, storage_of(tensor)) for name, tensor in tensors]
+        self._label({storage.data_ptr(): name for name, storage in storages if storage is not None})
+
+    def label_gradients(self, gradients: Sequence[Named]) -> None:
+        """Each step has new ones, so this is kept quicker than label()."""
+        self._label({gradient.data_ptr(): name for name, gradient in gradients})
+
+    def _label(self, named: dict[int, str]) -> None:
+        if self.session.is_open:
+            self.session.label(list(named), list(named.values()))
+
+    @contextlib.contextmanager
+    def pinned(self, tensor: torch.Tensor) -> Iterator[None]:
+        storage = storage_of(tensor)
+        address = 0 if storage is None else storage.data_ptr()
+        is_pinned = self.session.is_open and self.session.pin(address)
+        try:
+            yield
+        finally:
+            if is_pinned:
+                self.session.unpin(address)
+
+    def begin_update(self) -> None:
+        self._unmanaged_before_update = self.session.unmanaged_bytes
+
+    def end_update(self) -> None:
+        self._unmanaged_in_updates += self.session.unmanaged_bytes - self._unmanaged_before_update
+
+    def end_step(self, state: State) -> bool:
+        """Whether more tensors have joined the tiers."""
+        unmanaged, self._unmanaged_in_updates = self._unmanaged_in_updates, 0
+        if threading.get_ident() != self._thread:
+            self._warn("thread", "another thread trains the model; enter the block in that one")
+        elif unmanaged and not self.session.is_paused:
+            # Such as state that was loaded, or a parameter whose NumPy array has gone. If the
+            # tiers are full, the next step says so: this one is complete, and must not raise.
+            with contextlib.suppress(Error):
+                self._adopt(state)
+                return True
+        return False
+
+    def _adopt(self, state: State) -> None:
+        adoption.adopt(
+            state.tensors(), torch.device("cpu"), cpu_shim.owner, cpu_shim.adopt, self._warn
+        )

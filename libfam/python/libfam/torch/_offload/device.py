@@ -1,0 +1,98 @@
+# SPDX-License-Identifier: MIT
+"""A block's work on a GPU."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+
+import torch
+
+from ... import _core
+from . import accelerators, adoption, device_shim, escapes, graphs, self_check
+from .settings import Settings
+from .state import Named, State
+
+# PyTorch's allocator keeps what a model leaves as it moves in, until it is told to let go.
+_ADOPTED_BETWEEN_TIDYING = 256 << 20
+
+
+class DeviceTiers:
+    """It has all that the process allocates on the device, in any thread."""
+
+    def __init__(
+        self,
+        state: State,
+        settings: Settings,
+        warn: Callable[[str, str], None],
+        stack: contextlib.ExitStack,
+        device: torch.device,
+    ) -> None:
+        self._device, self._warn = device, warn
+        self._adopted = 0
+        from_cpu = state.device().type == "cpu"
+        self_check.run_once(device)
+        stack.enter_context(graphs.refused())
+        stack.enter_context(escapes.guarded_on_device())
+        fabric = settings.fabric
+        if fabric is None and any(
+            kind in ("peer-hbm", "pooled-ddr") for kind, *_ in settings.lower
+        ):
+            fabric = stack.enter_context(_core.Fabric())
+        self.session = accelerators.open_session(device, settings, fabric)
+        stack.callback(self._close)
+        stack.enter_context(device_shim.observing())
+        adoption.adopt(state.tensors(), device, device_shim.owner, self._adopt, warn)
+        self.session.withhold(device_shim.tidy(device))
+        if from_cpu:
+            stack.callback(self._leave_for_cpu, state)
+            state.move_to(device)
+
+    def _adopt(self, storage: torch.UntypedStorage, name: str) -> None:
+        device_shim.adopt(storage, name)
+        self._adopted += storage.nbytes()
+        if self._adopted >= _ADOPTED_BETWEEN_TIDYING:
+            self._adopted = 0
+            device_shim.tidy(self._device)
+
+    def _leave_for_cpu(self, state: State) -> None:
+        if self.session.is_open:
+            state.move_to(torch.device("cpu"))
+
+    def _close(self) -> None:
+        if not self.session.is_open:
+            return
+        try:
+            self.session.synchronize()
+            device_shim.tidy(self._device)
+        finally:
+            left = self.session.close(device_shim.heir())
+        if left:
+            self._warn(
+                "left",
+                f"{_core.format_size(left)} of tensors do not fit on the GPU, and stay in pinned "
+                "host memory, where kernels use them slowly; go on in another offload block",
+            )
+
+    def label(self, tensors: Sequence[Named]) -> None:
+        device_shim.label(tensors)
+
+    label_gradients = label
+
+    @contextlib.contextmanager
+    def pinned(self, tensor: torch.Tensor) -> Iterator[None]:
+        with device_shim.pinned(tensor):
+            try:
+                yield
+            finally:
+                # The streams that have used it may be unknown, and its next move must wait for them.
+                if self.session.is_open:
+                    self.session.synchronize()
+
+    def begin_update(self) -> None:
+        pass
+
+    def end_update(self) -> None:
+        pass
+
+    def end_step(self, state: State) -> bool:
+        """Whatever is new on the device is in the tiers already."""
+        return False

@@ -1,0 +1,59 @@
+// SPDX-License-Identifier: MIT
+// An observer cannot stop an operator, so a failure waits for an allocation or a step to raise it.
+#pragma once
+
+#include <atomic>
+#include <cerrno>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "python/libfam/torch/_offload/native/runtime.hpp"
+
+namespace fam::offload {
+
+class DeferredFailure {
+ public:
+  using Failure = std::pair<int, std::string>;  // an errno and a message
+
+  // The first is kept.
+  void note(int code, const char* message) noexcept {
+    try {
+      const std::scoped_lock held(mutex_);
+      if (!pending_) {
+        failure_ = {code, std::string("libfam: ") + message};
+        pending_ = true;
+      }
+    } catch (const std::bad_alloc&) {
+      // ignored: the allocation that follows will fail too
+    }
+  }
+
+  [[nodiscard]] bool pending() const noexcept { return pending_; }
+
+  std::optional<Failure> take() noexcept {
+    if (!pending_) {
+      return std::nullopt;
+    }
+    const std::scoped_lock held(mutex_);
+    return pending_.exchange(false) ? std::optional(std::move(failure_)) : std::nullopt;
+  }
+
+  Allocation take_as_allocation() noexcept {
+    thread_local std::optional<Failure> taken;
+    taken = take();
+    return {.failure = taken ? taken->second.c_str() : "libfam: out of memory",
+            .is_out_of_memory = !taken || taken->first == ENOSPC || taken->first == ENOMEM};
+  }
+
+  // In a forked child, which may have inherited the lock held.
+  void abandon() noexcept { pending_ = false; }
+
+ private:
+  std::mutex mutex_;
+  std::atomic<bool> pending_ = false;
+  Failure failure_;
+};
+
+}  // namespace fam::offload
