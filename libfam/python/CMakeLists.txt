@@ -25,12 +25,17 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 add_compile_definitions(FAM_VERSION="${PROJECT_VERSION}")
 
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+# nanobind uses the stable ABI only if this target exists. CMake 3.25 lacks it, and only Windows
+# links it.
+if(SKBUILD_SABI_VERSION)
+  add_library(Python::SABIModule INTERFACE IMPORTED)
+endif()
 find_package(nanobind CONFIG REQUIRED)
 # Not the one that a conda environment has for PyTorch, which another compiler built.
 find_package(fmt REQUIRED NO_CMAKE_PATH NO_CMAKE_ENVIRONMENT_PATH NO_SYSTEM_ENVIRONMENT_PATH)
 find_package(Threads REQUIRED)
 
-nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS
+nanobind_add_module(_core STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
   bindings/module.cpp bindings/offload.cpp bindings/windows.cpp
   bindings/arrays.cpp bindings/kv.cpp bindings/tables.cpp
   bindings/comm.cpp bindings/device.cpp
