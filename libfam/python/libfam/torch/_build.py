@@ -38,7 +38,9 @@ def include_directories() -> list[Path]:
 def _cached_path(library: Library) -> Path:
     core = (TORCH / "lib/libtorch_cpu.so").resolve()
     inputs = (torch.__version__, torch.version.git_version, core, core.stat().st_size)
-    digest = hashlib.sha256(repr((inputs, FLAGS, list(library.options))).encode())
+    # The package's own files count by their contents, wherever it is installed.
+    options = [option.replace(str(Path(__file__).parent), "") for option in library.options]
+    digest = hashlib.sha256(repr((inputs, FLAGS, options)).encode())
     for file in (*library.sources, *library.headers):
         digest.update(file.read_bytes())
     cache = os.environ.get("XDG_CACHE_HOME", "")
