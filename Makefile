@@ -14,6 +14,8 @@ make lint [FILES=...]   Run the formatters' checks and the static analysers
 make format [FILES=...] Format C++ and Python sources
 make chaos [OPTIONS=..] Inject random faults into a fabric at work; try OPTIONS=--help
 make bench              Run every benchmark
+make gpu-kit            Pack probes, tests and benchmarks for a GPU into build/gpu-kit/
+make test-gpu           Run those on this machine's GPU; also PYTHON=PATH
 make fuzz [TIME=600]    Run each fuzzer for TIME seconds; also ONLY=NAMES, SEED=N
 make python             Make build/python/bin/python, with libfam and PyTorch
 make host|qemu|kmod     Build only libfam and the tools, QEMU, or the module
@@ -25,7 +27,7 @@ export HELP
 MAKEFLAGS += --no-print-directory --no-builtin-rules
 .SILENT:
 .PHONY: all demo test lint format bench python host qemu kmod clean help
-.PHONY: deb test-deb baselines
+.PHONY: deb test-deb baselines gpu-kit test-gpu gpu-kit-parts
 .PHONY: install uninstall chaos fuzz test-debug debug-kernel cuda qtest kernel kernel-tools build-packages
 
 # These reach the scripts through the environment, so that neither make nor a
@@ -102,6 +104,15 @@ python:
 	tools/make/packages.sh install build python
 	tools/make/python.sh install
 
+gpu-kit:
+	tools/make/packages.sh install build python test
+	$(MAKE) gpu-kit-parts
+
+test-gpu:
+	tools/make/gpu-kit.sh check
+	$(MAKE) gpu-kit
+	tools/make/gpu-kit.sh run
+
 fuzz:
 	tools/make/packages.sh install build test
 	tools/make/fuzz.sh
@@ -129,6 +140,10 @@ qtest: qemu
 
 cuda:
 	tools/make/cuda.sh build
+
+gpu-kit-parts: python kernel-tools
+	tools/make/cmake.sh tests softcuda device-conformance-test
+	tools/make/gpu-kit.sh pack
 
 debug-kernel:
 	tools/make/packages.sh check build debug

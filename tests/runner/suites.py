@@ -95,6 +95,7 @@ def all_suites() -> Iterator[Suite]:
     yield from system_suites()
     yield from python_suites()
     yield cuda_suite()
+    yield Suite("gpu-kit", ("gpu-kit-parts",), places.plain, [pytest("tests/gpu-kit")], 3600)
     yield Suite("kselftest", GUEST_PARTS, places.in_kselftest_guest, kselftests())
     for name in ("libfam", "pool", "engine", "serving"):
         yield Suite(f"{name}-driver", GUEST_PARTS, places.in_guest, [gtest(name)], seconds=900)

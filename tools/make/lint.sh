@@ -15,8 +15,8 @@ readonly UPSTREAM_STYLE="$KERNEL_STYLE|$QEMU_STYLE"
 readonly C_FAMILY='\.[ch](pp)?$'
 readonly PYTHON='\.pyi?$'
 readonly PYTHON_TESTS='^tests/(system|python|interface|device)/|/test_[^/]*$'
-readonly PYTHON_WITH_TORCH='^(libfam|tools/(examples|fambench))/.*\.pyi?$'
-readonly SHELL_SCRIPTS='\.(ba)?sh$|^\.ci/run$'
+readonly PYTHON_WITH_TORCH='^(libfam|tools/(examples|fambench|gpu-kit))/.*\.pyi?$'
+readonly SHELL_SCRIPTS='\.(ba)?sh$|^(\.ci|tools/gpu-kit)/run$'
 readonly NO_LICENCE_LINE='^LICEN[CS]E|^COPYING'
 readonly REQUIREMENTS=tools/make/lint-requirements.txt
 

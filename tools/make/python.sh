@@ -60,20 +60,24 @@ sources_digest() {
 }
 
 # Against build/lib/libfam.so.1, so that Python runs the same library as everything else.
+# The wheel stays, for gpu-kit.sh.
 install_package() {
   local stamp=$ENVIRONMENT/installed sources
   sources=$(sources_digest)
-  [[ ! -e $stamp || $(<"$stamp") != "$sources" ]] || return 0
+  [[ ! -e $stamp || $(<"$stamp") != "$sources" || ! -d $ENVIRONMENT/wheel ]] || return 0
   say "building the package libfam"
-  rm -f "$stamp"
-  CMAKE_BUILD_PARALLEL_LEVEL=$FAM_JOBS logged "$ENVIRONMENT/install.log" \
-    "$PYTHON" -m pip install --verbose --no-build-isolation --no-deps --no-index \
+  rm -rf "$stamp" "$ENVIRONMENT/wheel"
+  CMAKE_BUILD_PARALLEL_LEVEL=$FAM_JOBS logged "$ENVIRONMENT/wheel.log" \
+    "$PYTHON" -m pip wheel --verbose --no-build-isolation --no-deps --no-index \
+    --wheel-dir "$ENVIRONMENT/wheel" \
     --config-settings "build-dir=$ENVIRONMENT/cmake" \
     --config-settings "cmake.define.FAM_LIBRARY=$FAM_BUILD/lib/libfam.so" \
     --config-settings "cmake.define.FAM_LIBRARY_TREE=$FAM_BUILD/cmake/libfam" \
     --config-settings "cmake.define.FAM_TORCH_INCLUDES=$(torch_includes)" \
     --config-settings "cmake.define.CMAKE_CXX_COMPILER_LAUNCHER=$(command -v ccache || true)" \
     "$FAM_ROOT/libfam"
+  logged "$ENVIRONMENT/install.log" \
+    "$PYTHON" -m pip install --force-reinstall --no-deps --no-index "$ENVIRONMENT"/wheel/*.whl
   echo "$sources" >"$stamp"
 }
 
