@@ -234,7 +234,7 @@ def test_a_language_model_with_tied_embeddings(family, reentrant):
         return model
 
     def loss(model):
-        tokens = torch.randint(200, (2, 16))
+        tokens = torch.randint(200, (2, 16)).to(model.device)
         return model(tokens, labels=tokens).loss
 
     fused = maker("AdamW", fused=True)

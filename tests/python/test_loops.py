@@ -99,7 +99,7 @@ def test_autocast_with_bf16(strict):
     def train(model, optimizer):
         for _ in range(5):
             optimizer.zero_grad()
-            with torch.autocast("cpu", torch.bfloat16):
+            with torch.autocast(batch().device.type, torch.bfloat16):
                 # The later passes find the weights in autocast's cache.
                 y = model(batch()) + model(batch())
                 y = y + torch.mm(batch(), model[0][0].weight)

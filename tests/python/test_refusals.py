@@ -168,7 +168,7 @@ def test_the_budget_holds_after_an_update_that_raised():
         with pytest.raises(ZeroDivisionError):
             optimizer.step(lambda: 1 / 0)
         with pytest.raises(torch.OutOfMemoryError, match="512 KiB"):
-            torch.ones(BUDGET)
+            torch.ones(BUDGET, device=batch().device)
     assert_intact(model, optimizer, 2)
 
 
@@ -194,7 +194,7 @@ def train_until_full(lower):
     done, kept = 0, []
     with pytest.raises(torch.OutOfMemoryError) as caught, offload(model, optimizer, lower=lower):
         for _ in range(100):
-            kept.append(model(torch.ones(32, 96)))
+            kept.append(model(torch.ones_like(next(model.parameters())[:32])))
             step(model, optimizer)
             done += 1
     assert_intact(model, optimizer, done)

@@ -2,10 +2,13 @@
 """Tiny models, and the comparison of an offloaded run with a plain one."""
 
 import contextlib
+import gc
 import warnings
 
 import libfam.torch
 import torch
+from libfam.torch._offload.aliases import storage_of
+from libfam.torch._offload.state import State
 from torch import nn
 
 DEVICE = "cpu"  # tests/device runs many of these tests on a GPU
@@ -17,7 +20,7 @@ SLAB = 4 * KIB  # so that even these tensors move one by one, by the plan
 
 def mlp(layers=8, middle=nn.Tanh):
     stages = [nn.Sequential(nn.Linear(WIDTH, WIDTH), middle()) for _ in range(layers)]
-    return nn.Sequential(*stages)
+    return nn.Sequential(*stages).to(DEVICE)
 
 
 def adam(model):
@@ -48,7 +51,9 @@ def bits(value):
     """Something that compares equal only if every bit and every stride does."""
     if isinstance(value, torch.Tensor):
         dense = value.detach().to_dense()
-        data = dense.clone(memory_format=torch.contiguous_format).reshape(-1).cpu().view(torch.uint8)
+        data = (
+            dense.clone(memory_format=torch.contiguous_format).reshape(-1).cpu().view(torch.uint8)
+        )
         return value.dtype, value.layout, dense.shape, dense.stride(), hash(data.numpy().tobytes())
     if isinstance(value, dict):
         return {key: bits(item) for key, item in value.items()}
@@ -68,15 +73,34 @@ def seeded(make_model=mlp, make_optimizer=adam):
     return model, make_optimizer(model)
 
 
+def held_beside(model, optimizer):
+    """On a GPU the budget also covers a test's other tensors, and those of tests that failed."""
+    if DEVICE == "cpu":
+        return 0
+    gc.collect()
+    optimizers = optimizer if isinstance(optimizer, list) else [optimizer] if optimizer else []
+    storages = [
+        storage_of(t, t.device) for _, t in State(model, optimizers).tensors() if not t.is_cpu
+    ]
+    sizes = {storage.data_ptr(): storage.nbytes() for storage in storages if storage is not None}
+    own = sum(-(-size // 512) * 512 for size in sizes.values())
+    return -((own - torch.accelerator.memory_allocated()) // SLAB) * SLAB
+
+
 def offload(model, optimizer, hbm=BUDGET, **options):
+    if type(hbm) is int and hbm >= SLAB:
+        hbm += held_beside(model, optimizer)
     return libfam.torch.offload(model, optimizer, hbm, **{"slab": SLAB} | options)
 
 
 def compare(train=steps, make_model=mlp, make_optimizer=adam, *, warns=None, **options):
     """Trains twice from one seed, and returns the statistics of the run that was offloaded."""
 
+    beside = []
+
     def run(block):
         model, optimizer = seeded(make_model, make_optimizer)
+        beside.append(held_beside(model, optimizer))
         with block(model, optimizer) as tiers:
             results = train(model, optimizer)
         return tiers, (bits(results), state_of(model, optimizer), bits(torch.get_rng_state()))
@@ -89,6 +113,6 @@ def compare(train=steps, make_model=mlp, make_optimizer=adam, *, warns=None, **o
     assert [warns in message for message in ours] == [True] if warns else ours == []
     assert found == expected
     stats = tiers.stats()
-    assert 0 < stats.peak_hbm_bytes <= options.get("hbm", BUDGET) < stats.need_bytes
+    assert 0 < stats.peak_hbm_bytes - beside[-1] <= options.get("hbm", BUDGET) < stats.need_bytes
     assert stats.bytes_moved > 0
     return stats

@@ -107,6 +107,7 @@ def all_suites() -> Iterator[Suite]:
     yield from on_host("comm-host", "comm", places.beside_switch, "tests:fam-switchd")
     yield from on_host("comm-private", "comm", places.private_fabric)
     yield from on_host("device-conformance", "device-conformance", places.plain)
+    yield from on_host("device-pool", "device-pool", places.plain)
     yield from on_host("softcuda", "softcuda", places.plain)
     for name in ("plan", "switch", "engine-core", "base"):
         yield from on_host(name, name, places.plain)

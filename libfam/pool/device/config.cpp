@@ -54,9 +54,9 @@ Tiers make_tiers(Config& config, Device& device, Regions& regions, Timeline& tim
   for (LowerTier& tier : config.lower) {
     const auto index = static_cast<uint32_t>(tiers.size());
     try {
-      tiers.push_back(
-          std::make_unique<PinnedTier>(Tier::Spec{index, tier.kind, tier.what, tier.budget, link},
-                                       std::move(tier.lent), device, regions, timeline));
+      tiers.push_back(std::make_unique<PinnedTier>(
+          Tier::Spec{index, tier.kind, tier.what, tier.budget, link}, std::move(tier.lent),
+          config.available_memory, device, regions, timeline));
     } catch (const base::Error& error) {
       base::fail(error.code(), "tier {} ({}, {}): {}", index, tier.what, format_size(tier.budget),
                  error.what());

@@ -6,6 +6,7 @@
 
 #include <vector>
 
+#include "base/available_memory.hpp"
 #include "pool/device/device_tier.hpp"
 #include "pool/device/pinned_tier.hpp"
 #include "pool/residency.hpp"
@@ -27,6 +28,7 @@ struct Config {
   std::vector<LowerTier> lower;
   uint64_t slab_size = 0;  // or 0 for the default
   fam_policy policy = FAM_POLICY_PLANNED;
+  AvailableMemory available_memory = base::available_memory;
   bool strict = false;  // no operator may use host memory
   bool debug = false;   // move and poison all that may move, before each operator
 };

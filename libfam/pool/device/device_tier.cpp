@@ -70,8 +70,26 @@ void DeviceTier::unback(Run run) noexcept {
   }
 }
 
+std::optional<Run> DeviceTier::find_free(uint64_t size, Zone zone) const {
+  zone.from_top = zone.from_top && has_withheld_;  // until then, the top had better stay free
+  return region_->arena.find_free(size, zone);
+}
+
+// While a model moves in, the memory that this tier is to have may still be the model's.
+bool DeviceTier::has_room(uint64_t size, Zone zone) {
+  const std::optional<Run> run = find_free(size, zone);
+  try {
+    if (run && !has_withheld_) {
+      back(*run);
+    }
+  } catch (const std::exception&) {
+    return false;
+  }
+  return run.has_value();
+}
+
 std::unique_ptr<Placement> DeviceTier::place(uint64_t size, Zone zone) {
-  const Run run = region_->arena.find_free(size, zone).value();
+  const Run run = find_free(size, zone).value();
   back(run);
   return std::make_unique<Range>(*this, *region_, run);
 }
@@ -91,6 +109,7 @@ Run DeviceTier::top(uint64_t size) const {
 }
 
 std::unique_ptr<Placement> DeviceTier::withhold(Run run) {
+  has_withheld_ = true;
   unback(run);
   back({0, run.offset});
   return run.size > 0 ? std::make_unique<Range>(*this, *region_, run) : nullptr;

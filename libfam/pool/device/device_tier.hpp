@@ -18,9 +18,7 @@ class DeviceTier final : public Tier {
   DeviceTier(uint64_t budget, Device& device, Regions& regions, Gauge& backed_bytes);
   ~DeviceTier() override;
 
-  [[nodiscard]] bool has_room(uint64_t size, Zone zone) override {
-    return region_->arena.find_free(size, zone).has_value();
-  }
+  [[nodiscard]] bool has_room(uint64_t size, Zone zone) override;
   std::unique_ptr<Placement> place(uint64_t size, Zone zone) override;
   [[nodiscard]] const Arena* arena() const override { return &region_->arena; }
   [[nodiscard]] uint64_t held_bytes() override { return backed_bytes_.current; }
@@ -33,12 +31,14 @@ class DeviceTier final : public Tier {
 
  private:
   [[nodiscard]] std::span<std::byte> granule(uint64_t index) const;
+  [[nodiscard]] std::optional<Run> find_free(uint64_t size, Zone zone) const;
   void back(Run run);
   void unback(Run run) noexcept;
 
   Device& device_;
   Gauge& backed_bytes_;
   const uint64_t granule_size_;
+  bool has_withheld_ = false;
   std::vector<bool> backed_;
   std::optional<Region> region_;
 };

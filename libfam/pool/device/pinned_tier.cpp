@@ -3,7 +3,6 @@
 
 #include <algorithm>
 
-#include "base/available_memory.hpp"
 #include "base/error.hpp"
 
 namespace fam::pool::device {
@@ -21,11 +20,13 @@ constexpr uint64_t kLeftAvailable = 512 * base::kMiB;
 
 }  // namespace
 
-PinnedTier::PinnedTier(Spec spec, Lent lent, Device& device, Regions& regions, Timeline& timeline)
+PinnedTier::PinnedTier(Spec spec, Lent lent, AvailableMemory available_memory, Device& device,
+                       Regions& regions, Timeline& timeline)
     : Tier(std::move(spec)),
       device_(device),
       regions_(regions),
       timeline_(timeline),
+      available_memory_(available_memory),
       grows_(lent.memory.empty()),
       keeper_(std::move(lent.keeper)) {
   if (!grows_) {
@@ -96,7 +97,7 @@ void PinnedTier::grow(uint64_t least) {
   if (!grows_ || least > budget() - held_) {
     base::fail(ENOSPC, "its budget allows no more");
   }
-  const uint64_t available = base::available_memory();
+  const uint64_t available = available_memory_();
   const uint64_t spare = available - std::min(available, kLeftAvailable);
   if (least > spare) {
     base::fail(ENOMEM, "the machine has only {} of memory available", format_size(available));

@@ -16,10 +16,14 @@ struct Lent {
   std::shared_ptr<void> keeper;
 };
 
+// How much more the host can give.
+using AvailableMemory = uint64_t (*)();
+
 class PinnedTier final : public Tier {
  public:
   // With `lent` memory, that is all that it has. Otherwise it takes chunks as it fills.
-  PinnedTier(Spec spec, Lent lent, Device& device, Regions& regions, Timeline& timeline);
+  PinnedTier(Spec spec, Lent lent, AvailableMemory available_memory, Device& device,
+             Regions& regions, Timeline& timeline);
   ~PinnedTier() override;
 
   [[nodiscard]] bool has_room(uint64_t size, Zone zone) override;
@@ -40,6 +44,7 @@ class PinnedTier final : public Tier {
   Device& device_;
   Regions& regions_;
   Timeline& timeline_;
+  AvailableMemory available_memory_;
   const bool grows_;
   std::shared_ptr<void> keeper_;
   std::list<Region> chunks_;

@@ -364,8 +364,8 @@ void Pool::withhold(uint64_t size) {
   }
   Evictor::Search search = core_.evictor.new_search();
   search.zone = {run.offset, run.end()};
-  if (run.size > 0 && !(core_.evictor.make_room(0, run.size, search) &&
-                        tier.has_room(run.size, {run.offset, run.end()}))) {
+  const auto is_clear = [&] { return tier.arena()->occupants_of(run).empty(); };
+  if (!is_clear() && !(core_.evictor.make_room(0, run.size, search) && is_clear())) {
     core_.evictor.fail_full(run.size, tier.name());
   }
   withheld_ = tier.withhold(run);

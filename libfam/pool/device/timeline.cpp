@@ -57,7 +57,7 @@ void Timeline::end_step(std::shared_ptr<step::Trace> trace) noexcept {
 }
 
 void Timeline::commit(const Move& move, Mark copy_began, Mark copy_ended) noexcept {
-  has_moved_ = true;
+  idle_from_ = steps_ + kBusySteps;
   add(Wait{.began = mark(),
            .end = std::move(copy_ended),
            .copy_began = std::move(copy_began),
@@ -73,7 +73,7 @@ void Timeline::blame(uint64_t since, Blame blame) noexcept {
     }
   }
   if (blame.cause == plan::Cause::kExcess) {
-    has_moved_ = true;
+    idle_from_ = steps_ + kBusySteps;
     add(blame);
   }
 }

@@ -72,8 +72,8 @@ class Timeline final : public Timekeeper {
   };
   using Entry = std::variant<Lap, StepEdge, Wait, Usage, Blame>;
 
-  // Whether nothing has moved, and the first steps have been timed.
-  [[nodiscard]] bool is_idle() const { return closed_ || (!has_moved_ && steps_ >= kFirstSteps); }
+  // Whether the first steps have been timed, and nothing has moved lately.
+  [[nodiscard]] bool is_idle() const { return closed_ || steps_ >= idle_from_; }
   Mark mark() noexcept;
   void add(Entry entry) noexcept;
   void read(bool wait) noexcept;
@@ -86,7 +86,7 @@ class Timeline final : public Timekeeper {
   void enter(const Usage& usage) noexcept;
   void enter(const Blame& excess) noexcept;
 
-  static constexpr uint64_t kFirstSteps = 3;
+  static constexpr uint64_t kBusySteps = 3;
 
   Device& device_;
   Events& events_;
@@ -98,7 +98,7 @@ class Timeline final : public Timekeeper {
   uint64_t added_ = 0;
   uint64_t steps_ = 0;
   Usage last_usage_{};
-  bool has_moved_ = false;
+  uint64_t idle_from_ = kBusySteps;
   bool closed_ = false;
 
   // The device's side.

@@ -23,7 +23,7 @@ target_include_directories(cuda-headers SYSTEM INTERFACE "${FAM_CUDA_HEADERS}")
 set(native "${FAM_ROOT}/libfam/python/libfam/torch/_offload/native")
 file(GLOB native_sources CONFIGURE_DEPENDS "${native}/*.cpp")
 # These become one program for each PyTorch, linked with its libc10.so and libc10_cuda.so.
-set(torch_tests allocator_test.cpp)
+set(torch_tests allocator_test.cpp storages_test.cpp)
 
 add_library(fake-runtime SHARED fake_runtime.cpp)
 set_target_properties(fake-runtime PROPERTIES OUTPUT_NAME cudart SOVERSION 13)

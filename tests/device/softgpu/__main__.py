@@ -2,6 +2,8 @@
 """Runs a script with the device "soft" loaded, and fails if the software GPU has findings."""
 
 import argparse
+import atexit
+import os
 import runpy
 import sys
 from pathlib import Path
@@ -31,7 +33,11 @@ def main() -> None:
         found = findings()
         for finding in found:
             print(f"softgpu: {finding}", file=sys.stderr)
-    sys.exit(1 if found else 0)
+    # Autograd's thread may still be waiting for the interpreter, and aborts if that ends first.
+    atexit._run_exitfuncs()
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(1 if found else 0)
 
 
 main()

@@ -2,11 +2,14 @@
 """A block's work on a GPU."""
 
 import contextlib
+import errno
+import gc
 from collections.abc import Callable, Iterator, Sequence
 
 import torch
 
 from ... import _core
+from ..._errors import error
 from . import accelerators, adoption, device_shim, escapes, graphs, self_check
 from .settings import Settings
 from .state import Named, State
@@ -26,7 +29,7 @@ class DeviceTiers:
         stack: contextlib.ExitStack,
         device: torch.device,
     ) -> None:
-        self._device, self._warn = device, warn
+        self._device, self._warn, self._hbm = device, warn, settings.hbm
         self._adopted = 0
         from_cpu = state.device().type == "cpu"
         self_check.run_once(device)
@@ -41,12 +44,20 @@ class DeviceTiers:
         stack.callback(self._close)
         stack.enter_context(device_shim.observing())
         adoption.adopt(state.tensors(), device, device_shim.owner, self._adopt, warn)
+        if device_shim.tidy(device):
+            gc.collect()  # or dead tensors would take a part of the budget for the whole block
         self.session.withhold(device_shim.tidy(device))
         if from_cpu:
             stack.callback(self._leave_for_cpu, state)
             state.move_to(device)
 
     def _adopt(self, storage: torch.UntypedStorage, name: str) -> None:
+        if storage.nbytes() > self._hbm:
+            raise error(
+                errno.ENOSPC,
+                f"cannot offload {name!r} ({_core.format_size(storage.nbytes())}): no operator "
+                f"could use it in a budget of {_core.format_size(self._hbm)}; raise the budget",
+            )
         device_shim.adopt(storage, name)
         self._adopted += storage.nbytes()
         if self._adopted >= _ADOPTED_BETWEEN_TIDYING:

@@ -35,7 +35,10 @@ def library(source: str) -> Library:
 
 def load(compiled: Library, signatures: Signatures) -> Calls:
     loaded = ctypes.CDLL(str(build(compiled)))
-    shared = {"observe": (ctypes.c_uint64,), "unobserve": (None, ctypes.c_uint64)}
+    shared: dict[str, tuple[Any, ...]] = {
+        "observe": (ctypes.c_uint64,),
+        "unobserve": (None, ctypes.c_uint64),
+    }
     shared |= {
         "owner": (ctypes.c_int, ctypes.c_void_p),
         "adopt": (ctypes.c_char_p, ctypes.c_void_p),

@@ -4,11 +4,13 @@
 #pragma once
 
 #include <ATen/record_function.h>
+#include <c10/core/Event.h>
 #include <torch/csrc/distributed/c10d/Work.hpp>
 
 #include <atomic>
 #include <list>
 #include <mutex>
+#include <optional>
 #include <vector>
 
 #include "device_runtime.hpp"
@@ -35,7 +37,7 @@ class Collectives {
         work = value.isCustomClass() ? value.toCustomClass<c10d::Work>() : work;
       });
     }
-    if (work) {
+    if (work && !pins.empty()) {
       const std::scoped_lock held(mutex_);
       pending_.push_back({std::move(work), std::move(pins)});
       any_ = true;
@@ -51,13 +53,7 @@ class Collectives {
       return;
     }
     std::list<Pending> polled = take();
-    polled.remove_if([&](const Pending& pending) {
-      const bool ended = has_ended(*pending.work);
-      if (ended) {
-        unpin(pending.pins);
-      }
-      return ended;
-    });
+    polled.remove_if([&](Pending& pending) { return settle(pending); });
     const std::scoped_lock held(mutex_);
     pending_.splice(pending_.begin(), polled);
     any_ = !pending_.empty();
@@ -73,6 +69,7 @@ class Collectives {
   struct Pending {
     c10::intrusive_ptr<c10d::Work> work;
     std::vector<Pin> pins;
+    std::optional<c10::Event> dropped;  // where the program's stream was when it had let go
   };
 
   std::list<Pending> take() {
@@ -81,11 +78,23 @@ class Collectives {
     return std::exchange(pending_, {});
   }
 
-  static bool has_ended(c10d::Work& work) {
+  // A program waits for a work before it drops it. So one that has not ended when the device gets
+  // to that point may never say so. It must not keep its tensors alive, but they keep their pins.
+  bool settle(Pending& pending) {
     try {
-      return work.isCompleted();
+      const bool is_overdue = pending.dropped && pending.dropped->query();
+      if (pending.work->isCompleted()) {
+        unpin(pending.pins);
+        return true;
+      }
+      if (!pending.dropped && pending.work.use_count() == 1) {
+        const c10::Device device = pending.pins.front().storage.device();
+        pending.dropped.emplace(device.type());
+        pending.dropped->record(c10::impl::VirtualGuardImpl(device.type()).getStream(device));
+      }
+      return is_overdue;
     } catch (const std::exception&) {
-      return false;  // whoever waits for it hears why
+      return true;  // whoever waits for it hears why
     }
   }
 

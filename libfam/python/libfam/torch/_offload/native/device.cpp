@@ -153,8 +153,8 @@ const char* failure_of(Body body) {
 
 void adopt(c10::StorageImpl& storage) {
   const c10::DeviceGuard guard(storage.device());
-  const DeviceRuntime::Ticket ticket =
-      shim->runtime.begin("offload", nullptr, 0, shim->stream_of(storage));
+  // Nothing gives way to it: what does not fit goes straight to the host.
+  const DeviceRuntime::Ticket ticket = shim->runtime.freeze(shim->stream_of(storage));
   try {
     c10::DataPtr data = shim->allocator.allocate(storage.nbytes());
     const char* const failure = shim->runtime.copy(data.get(), storage.data(), storage.nbytes());

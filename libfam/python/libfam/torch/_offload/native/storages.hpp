@@ -92,7 +92,7 @@ class Storages final : public pool::device::Owners {
     if constexpr (requires { storage.has_materializer(); }) {
       return storage.has_materializer();
     } else {
-      return storage.is_cow();
+      return c10::impl::cow::is_cow_data_ptr(storage._mutable_data_ptr_no_checks());
     }
   }
 
