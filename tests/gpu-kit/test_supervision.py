@@ -63,7 +63,7 @@ def run(scratch, *functions, seconds=600, save=lambda _: None):
     variables = os.environ | {"PYTHONPATH": f"{SOURCES}:{HERE}", "PYTHONDONTWRITEBYTECODE": "1"}
     deadline = time.monotonic() + seconds
     running = runner.Runner({"dry": True, "out": ""}, variables, scratch, deadline, save)
-    running.run([Case(f.__name__, f"{Path(__file__).stem}:{f.__name__}", 1) for f in functions])
+    running.run([Case(f.__name__, f"{Path(__file__).stem}:{f.__name__}", 100) for f in functions])
     return list(running.results.values())
 
 

@@ -22,6 +22,9 @@ GRACE_SECONDS = 2
 REAP_SECONDS = 8
 # A case may overrun its share of the time by this factor, and a short one may take this long.
 OVERRUN, LEAST_SECONDS = 2, 60
+# Lest a hang use up what few cases leave over, a case gets this much of the command's time at most,
+# for each second of its guess.
+MOST_FOR_A_SECOND = 1 / 100
 MAX_OUTPUT_BYTES = 8000
 
 
@@ -97,7 +100,7 @@ class Runner:
 
     def run(self, cases: Sequence[Case], go_on: Callable[[], bool] = lambda: True) -> None:
         self.results |= {case.name: Result() for case in cases}
-        queue = deque(cases)
+        queue, whole = deque(cases), self._deadline - time.monotonic()
         waiting: deque[Worker] = deque()
         try:
             while queue and go_on() and (left := self._deadline - time.monotonic()) > GRACE_SECONDS:
@@ -108,6 +111,7 @@ class Runner:
                 case = queue.popleft()
                 result = self.results[case.name]
                 known = len(result.facts)
+                share = min(share, whole * case.seconds * MOST_FOR_A_SECOND / OVERRUN)
                 self._run(waiting.popleft(), share, min(max(share * OVERRUN, LEAST_SECONDS), left))
                 if result.can_resume and len(result.facts) > known:
                     queue.append(case)
