@@ -71,7 +71,7 @@ def test_the_tests_pass(kit, out):
     del cases["prepare"]
     assert len(cases) == len(list(BUILD.parent.glob("tests/device/test_offload*.py")))
     outcomes = [test["outcome"] for case in cases.values() for test in case["facts"].values()]
-    assert "passed" in outcomes or not cases
+    assert "passed" in outcomes
 
 
 CRASHING_TESTS = """
