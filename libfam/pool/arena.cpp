@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <deque>
 
+#include "pool/slab.hpp"
+
 namespace fam::pool {
 
 Arena::Occupants::const_iterator Arena::first_after(uint64_t offset) const {
@@ -80,6 +82,21 @@ std::optional<Run> Arena::find_victims(uint64_t size, Zone zone, const Rank& ran
     }
   }
   return best;
+}
+
+uint64_t Arena::widest_gap(std::span<Slab* const> slabs) const {
+  auto next = slabs.begin();
+  uint64_t largest = 0;
+  uint64_t begin = 0;
+  for (const auto& [offset, occupant] : occupants_) {
+    const bool is_listed = next != slabs.end() && (*next)->home.get() == occupant;
+    next += is_listed ? 1 : 0;
+    if (is_listed || occupant->slab == nullptr || occupant->slab->pinned()) {
+      largest = std::max(largest, offset - begin);
+      begin = offset + occupant->size();
+    }
+  }
+  return std::max(largest, size_ - begin);
 }
 
 void Arena::enter(Run run, Placement& placement) {

@@ -34,6 +34,10 @@ class Arena {
   // displaces the fewest bytes. The time is linear in the zone's occupants.
   [[nodiscard]] std::optional<Run> find_victims(uint64_t size, Zone zone, const Rank& rank) const;
 
+  // The most bytes in a row between the slabs, which are in the order of their offsets, and all
+  // that cannot move.
+  [[nodiscard]] uint64_t widest_gap(std::span<Slab* const> slabs) const;
+
   // The run is free.
   void enter(Run run, Placement& placement);
   void leave(Run run) noexcept;

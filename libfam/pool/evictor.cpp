@@ -131,13 +131,31 @@ Slab* Evictor::choose_victim(uint32_t tier, uint64_t too_large, const Search& se
   return best;
 }
 
+// So that a search in an arena of very many slabs does not visit them all.
+Zone Evictor::around_oldest(const Arena& arena, uint64_t size, Zone whole) const {
+  constexpr uint64_t kMostVisited = 1024;
+  const std::list<Slab>& slabs = residency_.level(0).slabs;
+  const auto oldest = std::ranges::find_if(slabs, [](const Slab& slab) { return !slab.pinned(); });
+  if (arena.occupants().size() <= kMostVisited || oldest == slabs.end()) {
+    return whole;
+  }
+  const uint64_t reach = std::max(size, arena.size() / arena.occupants().size() * kMostVisited / 2);
+  const uint64_t offset = oldest->home->offset();
+  return {offset - std::min(offset, reach), offset + oldest->size + reach, whole.from_top};
+}
+
 // Whatever lies in the place that the plan has for a slab has no business there. So a slab that is
 // out of place is sooner or later evicted, and comes back to its own: steps converge on the layout.
 Evictor::Room Evictor::seek_range(const Arena& arena, uint64_t size, Search& search) {
   for (;;) {
     const bool only_strays = search.only_strays && search.zone.is_whole();
-    const std::optional<Run> run = arena.find_victims(
-        size, search.zone, [&](const Placement& each) { return readiness(each, only_strays); });
+    const auto rank_of = [&](const Placement& each) { return readiness(each, only_strays); };
+    const Zone near =
+        search.zone.is_whole() ? around_oldest(arena, size, search.zone) : search.zone;
+    std::optional<Run> run = arena.find_victims(size, near, rank_of);
+    if (!run && search.zone.is_whole() && !near.is_whole()) {
+      run = arena.find_victims(size, search.zone, rank_of);
+    }
     if (!run && search.zone.is_whole()) {
       return Room::kNotNow;
     }
@@ -168,7 +186,8 @@ uint64_t Evictor::readiness(const Placement& occupant, bool only_strays) const {
   return its_rank == kStray ? kStray : (only_strays ? 0 : its_rank + 1);
 }
 
-// Never, if an occupant turns out to be anchored. A move that a store has voided is made again.
+// Never, if an occupant turns out to be anchored, or the executor keeps its place. A move that a
+// store has voided is made again.
 Evictor::Room Evictor::clear(const Arena& arena, Run run, const Search& search) {
   for (;;) {
     std::vector<Slab*> slabs;
@@ -179,7 +198,7 @@ Evictor::Room Evictor::clear(const Arena& arena, Run run, const Search& search) 
       return Room::kReady;
     }
     for (Slab* const slab : slabs) {
-      if (slab->pinned()) {
+      if (slab == nullptr || slab->pinned()) {
         return Room::kNever;
       }
       if (!slab->move && push_down(*slab, search) != Room::kReady) {

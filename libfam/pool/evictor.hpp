@@ -59,6 +59,7 @@ class Evictor {
   [[nodiscard]] uint64_t rank(const Slab& slab) const;
   Slab* choose_victim(uint32_t tier, uint64_t too_large, const Search& search);
   Room seek_bytes(uint32_t tier, uint64_t size, const Search& search);
+  [[nodiscard]] Zone around_oldest(const Arena& arena, uint64_t size, Zone whole) const;
   Room seek_range(const Arena& arena, uint64_t size, Search& search);
   [[nodiscard]] uint64_t readiness(const Placement& occupant, bool only_strays) const;
   Room clear(const Arena& arena, Run run, const Search& search);

@@ -37,12 +37,13 @@ Slab& Migrator::add(uint64_t size, bool shared, uint32_t lowest) {
   evictor_.fail_full(size, lowest == 0 ? residency_.tier(0).name() : "any tier");
 }
 
-bool Migrator::try_raise(Slab& slab, uint32_t tier, Intent intent) {
+bool Migrator::try_raise(Slab& slab, uint32_t tier, Intent intent, std::optional<Zone> zone) {
   if (residency_.frozen()) {
     return slab.tier().index() <= tier;
   }
   const Claim claim(slab);  // or else the search for room might push it further away
   Search search = evictor_.search_for(slab);
+  search.zone = zone.value_or(search.zone);
   for (;;) {
     const uint32_t here = slab.tier().index();
     if (slab.move && slab.move->to() > tier && here <= tier &&
@@ -66,6 +67,22 @@ void Migrator::raise(Slab& slab, uint32_t tier, Intent intent) {
   if (!try_raise(slab, tier, intent)) {
     require_unpinned(slab);
     evictor_.fail_full(slab.size, residency_.tier(tier).name());
+  }
+}
+
+// Through a lower tier, since that is the only way there is. Those that are done stay claimed.
+void Migrator::pack(std::span<Slab* const> slabs) {
+  std::list<Claim> claims;
+  uint64_t end = 0;
+  for (Slab* const slab : slabs) {
+    if (slab->resident && slab->movable() && slab->home->offset() != end &&
+        evictor_.start_eviction(*slab, std::nullopt)) {
+      residency_.complete(*slab);
+    }
+    if (try_raise(*slab, 0, Intent::kRead, Zone{end, end + slab->size})) {
+      end += slab->size;
+      claims.emplace_back(*slab);
+    }
   }
 }
 

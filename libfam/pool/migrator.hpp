@@ -19,7 +19,9 @@ class Migrator {
   Slab& add(uint64_t size, bool shared, uint32_t lowest = FAM_POOL_TIERS_MAX);
   void raise(Slab& slab, uint32_t tier, Intent intent);
   // The same, but false if it is pinned or there is no room.
-  bool try_raise(Slab& slab, uint32_t tier, Intent intent);
+  bool try_raise(Slab& slab, uint32_t tier, Intent intent, std::optional<Zone> zone = {});
+  // Brings them to the bottom of an arena, end to end, as far as it can.
+  void pack(std::span<Slab* const> slabs);
   // Brings them to tier 0 without their contents: all, or none if there is no room.
   void raise_empty(std::span<Slab* const> slabs);
   // Without a tier, it goes wherever pressure would send it.

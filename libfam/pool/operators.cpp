@@ -47,6 +47,7 @@ void Operators::begin(std::string_view name, std::span<const Operand> operands) 
     list(op, operands);
     if (outer == nullptr) {
       record(op);
+      defragment(op);
     } else {
       for (const Operand& operand : op.operands) {
         note_use(*operand.slab, operand.access);
@@ -139,6 +140,39 @@ void Operators::gather(Operator& op) {
     if (!operand.held) {
       bring(operand);
     }
+  }
+}
+
+// Without a plan, a large operator's operands may lie so that the gaps between them hold neither
+// the others nor its results, which are taken to be as large as the largest.
+void Operators::defragment(Operator& op) {
+  const Arena* const arena = residency_.tier(0).arena();
+  if (arena == nullptr) {
+    return;
+  }
+  uint64_t bytes = 0;
+  uint64_t largest = 0;
+  for (const Operand& operand : op.operands) {
+    bytes += operand.slab->size;
+    largest = std::max(largest, operand.slab->size);
+  }
+  // With so much room, one of the gaps is wide enough wherever they lie.
+  const uint64_t room = arena->size() - withheld_;
+  if (bytes + (op.operands.size() + 1) * largest <= room || bytes > room ||
+      stepper_.expected_duration(op.number)) {
+    return;
+  }
+  std::vector<Slab*> slabs;
+  uint64_t absent = 0;
+  for (const Operand& operand : op.operands) {
+    slabs.push_back(operand.slab);
+    absent += operand.slab->resident ? 0 : operand.slab->size;
+  }
+  std::ranges::sort(slabs, {}, [](const Slab* slab) {
+    return slab->resident ? slab->home->offset() : UINT64_MAX;
+  });
+  if (arena->widest_gap(slabs) < absent + std::min(largest, room - bytes)) {
+    migrator_.pack(slabs);
   }
 }
 

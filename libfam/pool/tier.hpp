@@ -114,6 +114,8 @@ class Placement {
 
   [[nodiscard]] Tier& tier() const { return tier_; }
   [[nodiscard]] uint64_t size() const { return size_; }
+  // In its arena, if it lies in one.
+  [[nodiscard]] virtual uint64_t offset() const { return 0; }
 
   Slab* slab = nullptr;  // whose home, copy or target it is; null if it only withholds the space
 

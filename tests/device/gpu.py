@@ -88,6 +88,9 @@ class NoTiers:
     def pin(self, _):
         return contextlib.nullcontext()
 
+    def paused(self):
+        return contextlib.nullcontext()
+
 
 def plain(train, *makers):
     model, optimizer = seeded(*makers)

@@ -4,12 +4,10 @@
 import importlib
 
 MODULES = ("backward", "backward_refusals", "loops", "models", "refusals", "slices")
-# Of the tests of boundaries, only these use no array, mapping or child's access to the tensors.
+# Of the tests of boundaries, these apply. test_offload.py has its own for saving and leaving.
 BOUNDARIES = (
     "test_save_and_resume",
-    "test_training_keeps_its_budget_during_a_save_by_another_thread",
     "test_a_step_during_a_pause_is_counted_and_warned_of",
-    "test_a_new_model_resumes_where_another_stopped",
     "test_views_and_a_finished_graph_do_not_keep_parameters_out",
     "test_a_recording_names_the_parameters",
 )
@@ -17,6 +15,7 @@ ONLY_ON_THE_CPU = {
     # The software GPU has no sparse tensors, no Gloo and no threads of its own.
     "test_sparse_gradients",
     "test_sparse_gradients_are_right_though_not_offloaded",
+    "test_a_sparse_gradient_among_dense_ones",
     "test_data_parallel_wrappers",
     "test_several_compute_threads",
     # A GPU has no arrays, no file tiers and no touches.
@@ -36,11 +35,11 @@ ONLY_ON_THE_CPU = {
 }
 
 
-def tests_of(module):
+def cases_of(module):
     names = vars(importlib.import_module(f"test_{module}"))
     return {name: test for name, test in names.items() if name.startswith("test_")}
 
 
-globals().update({name: tests_of("boundaries")[name] for name in BOUNDARIES})
+globals().update({name: cases_of("boundaries")[name] for name in BOUNDARIES})
 for _module in MODULES:
-    globals().update({n: test for n, test in tests_of(_module).items() if n not in ONLY_ON_THE_CPU})
+    globals().update({n: test for n, test in cases_of(_module).items() if n not in ONLY_ON_THE_CPU})

@@ -2,6 +2,7 @@
 """Code that takes a tensor's address past PyTorch's operators."""
 
 import errno
+import threading
 
 import libfam.torch
 import pytest
@@ -15,6 +16,8 @@ from gpu import (
     axpy_at,
     copy_at,
     like_cuda,  # noqa: F401
+    loss_of,
+    mlp,
     offload,
     offloaded,
     only_soft,
@@ -25,6 +28,7 @@ from gpu import (
     steps,
 )
 from libfam.torch._offload import device_shim
+from torch.utils.dlpack import to_dlpack
 
 
 def ones():
@@ -54,6 +58,47 @@ def test_triton_reads_and_writes_wherever_a_tensor_lies(debug):
         return averages, norms
 
     same(train, debug=debug)
+
+
+def test_another_threads_operators_leave_tritons_operands_alone_until_the_launch():
+    with offload(*seeded()):
+        source, target = ones(), ones()
+        addresses = source.data_ptr(), target.data_ptr()
+        thread = threading.Thread(target=push_out)
+        thread.start()
+        thread.join()
+        axpy_at(2.0, *addresses, MIB)
+        push_out()
+        assert target.eq(3).all()
+
+
+def test_a_foreach_kernel_during_a_pause_is_not_lost():
+    """It takes even the addresses that it writes to as constants."""
+
+    def train(model, optimizer, tiers):
+        steps(model, optimizer, 2)
+        loss_of(model).backward()
+        with tiers.paused():
+            torch._foreach_mul_([parameter.data for parameter in model.parameters()], 0.5)
+        return steps(model, optimizer, 2)
+
+    same(train)
+
+
+def test_two_threads_that_write_to_the_same_storages_lose_nothing():
+    with offload(*seeded()):
+        tensors = [torch.zeros(2, MIB // 2, device=DEVICE) for _ in range(10)]
+
+        def count(half):
+            for number in range(60):
+                tensors[number * (1 + 2 * half) % 10][half].add_(1)
+
+        threads = [threading.Thread(target=count, args=(half,)) for half in (0, 1)]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+        assert all(tensor.eq(6).all() for tensor in tensors)
 
 
 @only_soft
@@ -138,6 +183,7 @@ def test_debug_mode_gives_nan_to_a_read_through_a_kept_pointer():
 EXPORTS = {
     "__dlpack__": lambda tensor: torch.from_dlpack(tensor.detach()),
     "to_dlpack": lambda tensor: torch.from_dlpack(torch.utils.dlpack.to_dlpack(tensor.data)),
+    "imported by name": lambda tensor: torch.from_dlpack(to_dlpack(tensor.data)),
 }
 
 
@@ -181,11 +227,15 @@ def test_lazy_clones_keep_their_values():
     def train(model, optimizer, _):
         steps(model, optimizer, 2)
         model[1][0].weight.sum()  # it is now watched
-        kept = model[1][0].weight.detach()._lazy_clone()
+        kept = [model[1][0].weight.detach()._lazy_clone() for _ in range(2)]
+        push_out(4)
         steps(model, optimizer, 2)
         return kept
 
-    same(train)
+    # CUDA's foreach kernels would write to a lazy clone's memory.
+    same(
+        train, mlp, lambda model: torch.optim.AdamW(model.parameters(), foreach=False), hbm=40 * MIB
+    )
 
 
 @pytest.mark.skipif(DEVICE != "cuda", reason="it needs NCCL")
@@ -215,18 +265,18 @@ def collective():
     library = torch.library.Library("c10d", "FRAGMENT")
     library.define("famtest_(Tensor[] tensors) -> __torch__.torch.classes.c10d.Work")
 
+    works, buffers = [], []
+
+    def kernel(tensors):
+        buffers.append(tensors[0].clone())
+        return works.pop().boxed()
+
+    library.impl("famtest_", kernel, "CompositeExplicitAutograd")
+
     def call(tensor, future):
-        work = torch._C._distributed_c10d._create_work_from_future(future)
-        buffers = []
-
-        def kernel(tensors):
-            buffers.append(tensors[0].clone())
-            return work.boxed()
-
-        library.impl("famtest_", kernel, "CompositeExplicitAutograd", allow_override=True)
+        works.append(torch._C._distributed_c10d._create_work_from_future(future))
         torch.ops.c10d.famtest_([tensor])
-        kept, work = work, None
-        return kept, buffers.pop()
+        return buffers.pop()
 
     yield call
     library._destroy()
@@ -237,24 +287,24 @@ def test_a_collectives_tensors_stay_until_its_work_has_ended(collective):
         tensor, future = ones(), torch.futures.Future()
         push_out()
         assert not is_on_device(tiers, tensor)
-        work, buffer = collective(tensor, future)
+        buffer = collective(tensor, future)  # as DDP does, it keeps the future alone
         addresses = [device_shim.address(each) for each in (tensor, buffer)]
-        push_out()
+        for _ in range(3):
+            push_out()
+            torch.accelerator.synchronize()
         assert is_on_device(tiers, tensor)
         assert [device_shim.address(each) for each in (tensor, buffer)] == addresses
         future.set_result([])
         push_out()
-        assert work.is_completed()
         assert not any(is_on_device(tiers, each) for each in (tensor, buffer))
 
 
-def test_a_work_that_never_ends_keeps_its_tensors_in_place_but_not_alive(collective):
+def test_works_that_never_end_keep_their_tensors_in_place_but_not_alive(collective):
     with offload(*seeded()) as tiers:
-        tensor = ones()
-        collective(tensor, torch.futures.Future())
-        for _ in range(3):
-            push_out()
-            torch.accelerator.synchronize()
+        tensor, small = ones(), torch.ones(1, device=DEVICE)
+        for each in [tensor] + 1024 * [small]:
+            collective(each, torch.futures.Future())
+        push_out()
         assert is_on_device(tiers, tensor)
         before = torch.accelerator.memory_allocated()
         del tensor

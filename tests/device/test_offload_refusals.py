@@ -145,6 +145,25 @@ def test_cuda_graphs_and_compiled_models_are_refused_by_name():
                 call(None)
 
 
+def test_a_graph_that_was_captured_before_the_block(monkeypatch):
+    class Graph:
+        is_captured = True
+
+        def pool(self):
+            if not self.is_captured:
+                raise RuntimeError("no capture")
+
+    graph, pair = Graph(), seeded()
+    with monkeypatch.context() as patched:
+        patched.setattr(torch.cuda, "is_initialized", lambda: True)
+        patched.setattr(torch.cuda, "CUDAGraph", Graph)
+        with pytest.raises(libfam.Error, match="has 1 captured CUDA graphs"):
+            offload(*pair).__enter__()
+        graph.is_captured = False
+        with offload(*pair):
+            step(*pair)
+
+
 @pytest.mark.skipif(torch.cuda.is_available(), reason="this machine has a driver")
 def test_no_driver():
     model, optimizer = seeded(device="cpu")

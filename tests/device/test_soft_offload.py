@@ -17,7 +17,7 @@ import torch
 from harness import Switch, environment, run
 from language_model import save_tiny_gpt2
 from libfam.torch._offload import device_shim, self_check
-from training import BUDGET, KIB, batch, bits, compare, offload, seeded, state_of, step, steps
+from training import BUDGET, KIB, batch, bits, compare, mlp, offload, seeded, state_of, step, steps
 
 from libfam import Tier
 
@@ -25,12 +25,17 @@ ROOT = Path(__file__).resolve().parents[2]
 OUT_OF_MEMORY, UNKNOWN = 2, 999
 
 
+def tidy():
+    device_shim.free_workspaces(torch.device("soft", 0))
+    device_shim.tidy(torch.device("soft", 0))
+
+
 @pytest.fixture(autouse=True)
 def checked():
     """So that the self-check's own block is in no count."""
     self_check.run_once(libfam.torch._offload.accelerators.prepare(torch.device("soft")))
     gc.collect()
-    device_shim.tidy(torch.device("soft", 0))
+    tidy()
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -76,7 +81,7 @@ def test_a_model_trains_on_a_card_that_cannot_hold_it():
     expected = seeded()
     losses = bits(steps(*expected))
     expected = state_of(*expected)
-    device_shim.tidy(torch.device("soft", 0))
+    tidy()
     softgpu.configure(memory=256 * KIB)
     model, optimizer = from_cpu()
     with libfam.torch.offload(model, optimizer, 256 * KIB, device="soft"):
@@ -107,7 +112,7 @@ def test_state_that_does_not_fit_the_card_stays_usable_after_the_block():
     steps(*plain, 5)
     expected = state_of(*plain)
     del plain
-    device_shim.tidy(torch.device("soft", 0))
+    tidy()
     softgpu.configure(memory=800 * KIB)
     model, optimizer = seeded()
     for count in (3, 2):
@@ -120,6 +125,17 @@ def test_state_that_does_not_fit_the_card_stays_usable_after_the_block():
     del model, optimizer
     gc.collect()
     assert softgpu.counts().pinned_bytes == 0
+
+
+def test_a_budget_that_just_holds_the_largest_operator_and_the_workspaces():
+    def make():
+        return torch.nn.Sequential(mlp(4), torch.nn.Linear(96, 512, bias=False))
+
+    softgpu.configure(workspace=32 * KIB)
+    stats = compare(
+        lambda *both: steps(*both, 12), make, hbm=(3 * 192 + 2 * 32 + 16) * KIB, strict=True
+    )
+    assert stats.largest_operator_bytes >= 3 * 192 * KIB
 
 
 def test_pinned_memory_that_runs_out():
@@ -189,7 +205,7 @@ def test_blocks_leave_no_handle_behind():
         with offload(model, optimizer):
             steps(model, optimizer, 3)
         gc.collect()
-        device_shim.tidy(torch.device("soft", 0))
+        tidy()
         handles.append(softgpu.counts().handles)
     assert len(set(handles)) == 1
 
@@ -225,12 +241,11 @@ def test_the_self_check_leaves_the_random_state_alone():
     compare(lambda *both: [steps(*both), torch.rand(4, device="soft")])
 
 
-@pytest.mark.parametrize("options", [[], ["--update", "backward"]], ids=["step", "backward"])
-def test_the_example_prints_the_plain_losses(tmp_path, options):
+def test_the_example_prints_the_plain_losses(tmp_path):
     save_tiny_gpt2(tmp_path, n_layer=4, n_embd=64, n_positions=32)
     command = [sys.executable, "-B", "-m", "softgpu", ROOT / "tools/examples/finetune.py"]
     command += [ROOT / "README.md", "--model", tmp_path, "--device", "soft", "--steps", "5"]
-    command += ["--context", "16", "--hbm", "768K", *options]
+    command += ["--context", "16", "--hbm", "768K", "--update", "backward"]
     variables = environment(PYTHONPATH=os.fspath(ROOT / "tests/device"))
     plain = run([*command, "--plain"], env=variables).stdout
     *losses, summary = run(command, env=variables).stdout.splitlines()

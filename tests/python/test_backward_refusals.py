@@ -106,6 +106,7 @@ def test_before_any_update(text):
     with unchanged(model), refused(text, model, optimizer):
         BEFORE_ANY_UPDATE[text](model, optimizer)
     assert not optimizer.state
+    optimizer.zero_grad()  # with create_graph, a gradient keeps its parameter alive
 
 
 def first_gradient(model):

@@ -7,6 +7,7 @@ import warnings
 
 import libfam.torch
 import torch
+from libfam.torch._offload import accelerators, device_shim
 from libfam.torch._offload.aliases import storage_of
 from libfam.torch._offload.state import State
 from torch import nn
@@ -78,6 +79,7 @@ def held_beside(model, optimizer):
     if DEVICE == "cpu":
         return 0
     gc.collect()
+    device_shim.free_workspaces(accelerators.prepare(torch.device(DEVICE)))
     optimizers = optimizer if isinstance(optimizer, list) else [optimizer] if optimizer else []
     storages = [
         storage_of(t, t.device) for _, t in State(model, optimizers).tensors() if not t.is_cpu

@@ -75,7 +75,11 @@ def python_suites() -> Iterator[Suite]:
     yield Suite("python", needs, places.private_fabric, [program], seconds=1500)
     program = pytest("tests/device", "--ignore=tests/device/cuda", python=python)
     yield Suite(
-        "python-device", ("python", "tests:softcuda"), places.plain, [program], seconds=1500
+        "python-device",
+        ("python", "tests:softcuda", "tests:fam-switchd", "tests:famctl"),
+        places.plain,
+        [program],
+        seconds=1500,
     )
 
 

@@ -29,7 +29,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("text", type=Path, help="a file of UTF-8; the first 64 MiB are used")
     parser.add_argument("--model", default="distilbert/distilgpt2", help="a name, or a directory")
     parser.add_argument("--device", default="cpu", help="such as cuda")
-    parser.add_argument("--hbm", default="512MiB")
+    parser.add_argument("--hbm", default="768MiB")
     parser.add_argument("--steps", type=positive, default=20)
     parser.add_argument("--batch", type=positive, default=2)
     parser.add_argument("--context", type=positive, default=128, help="tokens in a sample")

@@ -7,12 +7,17 @@
 
 namespace fam::pool::device {
 
-// How a program reaches some memory, which need not be the pool's.
+// An object through which a program reaches some memory, which need not be the pool's. Another
+// thread may move that memory, so its address is looked up under the pool's lock.
 struct Reference {
-  const void* address = nullptr;
-  void* owner = nullptr;  // null if it has only borrowed the address
+  void* holder = nullptr;
   uint64_t size = 0;
   bool written = false;
+};
+
+struct Location {
+  const void* address = nullptr;
+  bool is_owned = false;  // or else the holder has only borrowed the address
 };
 
 // What an operator holds until it ends.
@@ -25,6 +30,9 @@ enum class Hold : uint8_t { kNothing, kOperands, kEverything };
 // address that it should have. They are made under the pool's lock, and may free buffers.
 class Owners {
  public:
+  // For a holder that is alive.
+  virtual Location locate(void* holder) noexcept = 0;
+
   // In between, the other calls are safe even if it is dead.
   virtual void remember(void* owner) noexcept = 0;
   virtual void forget(void* owner) noexcept = 0;

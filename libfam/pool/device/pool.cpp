@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "base/deadline.hpp"
 #include "base/text.hpp"
 
 namespace fam::pool::device {
@@ -10,6 +11,8 @@ namespace {
 
 // Of each tier's budget.
 constexpr double kQuarantinedShare = 0.25;
+// Far longer than it takes to launch an operator, unless that waits for the caller.
+constexpr auto kContentionPatience = std::chrono::milliseconds(100);
 
 class Frozen {
  public:
@@ -100,10 +103,11 @@ void Pool::release(const void* address) noexcept {
   }
   const Buffers::Part part = buffer->part;
   Tier& tier = part.slab->tier();
-  if (!closed_ && buffer->streams.empty()) {
-    streams_.give_up(buffer->bytes(), {&buffer->stream, 1});
-  } else if (!closed_) {
-    streams_.give_up(buffer->bytes(), buffer->streams);
+  if (!closed_) {
+    streams_.give_up(buffer->bytes(), buffer->stream, buffer->recorded);
+  }
+  if (buffer->uses > 0) {
+    end_uses([&](const Use& use) { return use.buffer == buffer; });
   }
   while (buffer->pins > 0) {
     remove_pin(*buffer);
@@ -126,20 +130,21 @@ Buffer* Pool::find(const void* address) noexcept {
       .find(static_cast<const std::byte*>(address) - Range::of(*place).data());
 }
 
-Buffer* Pool::find_and_bind(const Reference& reference) noexcept {
-  Buffer* const buffer = find(reference.address);
-  if (buffer != nullptr && reference.owner != nullptr) {
+Pool::Found Pool::find_and_bind(const Reference& reference) noexcept {
+  const auto [address, is_owned] = owners_.locate(reference.holder);
+  Buffer* const buffer = find(address);
+  if (buffer != nullptr && is_owned) {
     Slab& slab = *buffer->part.slab;
     slab.anchored = false;
-    if (buffer->owner != reference.owner) {
+    if (buffer->owner != reference.holder) {
       const bool is_first = buffer->owner == nullptr;
-      Tenants::of(slab).set_owner(*buffer, reference.owner);
+      Tenants::of(slab).set_owner(*buffer, reference.holder);
       if (is_first) {
         remove_pin(*buffer);
       }
     }
   }
-  return buffer;
+  return {buffer, is_owned};
 }
 
 void Pool::add_pin(Buffer& buffer) {
@@ -189,10 +194,8 @@ void Pool::record_stream(const void* address, Stream stream) {
   const auto held = lock();
   if (Buffer* const buffer = closed_ ? nullptr : find(address)) {
     streams_.see(stream);
-    for (const Stream user : {buffer->stream, stream}) {
-      if (std::ranges::find(buffer->streams, user) == buffer->streams.end()) {
-        buffer->streams.push_back(user);
-      }
+    if (std::ranges::find(buffer->recorded, stream) == buffer->recorded.end()) {
+      buffer->recorded.push_back(stream);
     }
   }
 }
@@ -202,15 +205,16 @@ bool Pool::list_operands(std::span<const Reference> operands, bool nested) {
   const bool knows_its_own = nested && operator_thread_ == std::this_thread::get_id();
   bool all_known = true;
   operands_.clear();
+  foreign_bytes_ = 0;
   for (const Reference& operand : operands) {
-    const Buffer* const buffer = find_and_bind(operand);
-    if (buffer == nullptr || core_.residency.frozen()) {
-      unmanaged_bytes_ += nested ? 0 : operand.size;
+    const auto [buffer, is_owned] = find_and_bind(operand);
+    if (buffer == nullptr) {
+      foreign_bytes_ += operand.size;
       continue;
     }
     Slab& slab = *buffer->part.slab;
     uint64_t& declared_in = Tenants::of(slab).declared_in;
-    if (operand.owner == nullptr) {
+    if (!is_owned) {
       all_known = all_known && buffer->pins > 0;
     } else if (!knows_its_own || declared_in != operator_ ||
                (operand.written && !slab.pinned_for_stores)) {
@@ -220,16 +224,39 @@ bool Pool::list_operands(std::span<const Reference> operands, bool nested) {
   return all_known;
 }
 
+// PyTorch before 2.13 does not survive two threads that end one storage's watch at once.
+bool Pool::is_contended() const {
+  return std::ranges::any_of(operands_, [](const Operators::Operand& operand) {
+    return operand.slab->holds > 0 && operand.slab->mapping->watched();
+  });
+}
+
 Hold Pool::begin(std::string_view name, std::span<const Reference> operands, Stream stream) {
-  const auto held = lock();
+  auto held = lock();
+  const bool nested = core_.operators.has_own();
+  if (!nested) {
+    end_uses([](const Use& use) { return use.thread == std::this_thread::get_id(); });
+  }
+  bool all_known = list_operands(operands, nested);
+  for (std::optional<base::Deadline> deadline; !nested && is_contended();) {
+    if ((deadline ? *deadline : deadline.emplace(kContentionPatience)).passed()) {
+      break;
+    }
+    held.unlock();
+    std::this_thread::yield();
+    held = lock();
+    all_known = list_operands(operands, nested);
+  }
   if (closed_) {
     return Hold::kNothing;
   }
   streams_.see(stream);
-  const bool nested = core_.operators.has_own();
-  if (!list_operands(operands, nested) || core_.residency.frozen()) {
-    core_.residency.freeze();
-    return Hold::kEverything;
+  for (const Reference& operand : nested ? std::span<const Reference>() : operands) {
+    unmanaged_bytes_ += core_.residency.frozen() ? operand.size : 0;
+  }
+  unmanaged_bytes_ += nested || core_.residency.frozen() ? 0 : foreign_bytes_;
+  if (!all_known || core_.residency.frozen()) {
+    return freeze_for(operands);
   }
   if (nested && operands_.empty()) {
     return Hold::kNothing;
@@ -250,7 +277,18 @@ Hold Pool::begin(std::string_view name, std::span<const Reference> operands, Str
   return Hold::kOperands;
 }
 
-Hold Pool::freeze(std::optional<Stream> stream) noexcept {
+// A kernel that declares its writes may take their addresses as constants, as CUDA's foreach does.
+Hold Pool::freeze_for(std::span<const Reference> operands) noexcept {
+  for (const Reference& operand : operands) {
+    if (const Buffer* const buffer = find_and_bind(operand).buffer; buffer && operand.written) {
+      Tenants::of(*buffer->part.slab).open_for_stores();
+    }
+  }
+  core_.residency.freeze();
+  return Hold::kEverything;
+}
+
+Hold Pool::freeze(std::optional<Stream> stream, std::span<const Reference> operands) noexcept {
   const auto held = lock();
   try {
     if (stream && !closed_) {
@@ -259,8 +297,7 @@ Hold Pool::freeze(std::optional<Stream> stream) noexcept {
   } catch (const std::exception&) {
     // ignored: the next allocation on the stream meets the same error
   }
-  core_.residency.freeze();
-  return Hold::kEverything;
+  return freeze_for(operands);
 }
 
 void Pool::end(Hold hold, std::span<const Reference> results) noexcept {
@@ -275,17 +312,50 @@ void Pool::end(Hold hold, std::span<const Reference> results) noexcept {
   }
 }
 
-void Pool::note_use(const Reference& reference, Stream stream) {
+void Pool::note_use(const Reference& reference, Stream stream, bool in_backward) {
   const auto held = lock();
-  if (const Buffer* const buffer = closed_ ? nullptr : find_and_bind(reference)) {
-    streams_.see(stream);
-    core_.operators.note_use(*buffer->part.slab, plan::Access::kWrite);
+  Buffer* const buffer = closed_ ? nullptr : find_and_bind(reference).buffer;
+  if (buffer == nullptr) {
+    return;
+  }
+  streams_.see(stream);
+  core_.operators.note_use(*buffer->part.slab, plan::Access::kWrite);
+  const Use use{buffer, std::this_thread::get_id(), in_backward, core_.stepper.steps()};
+  if (buffer->uses == 0 || buffer->last_user != use.thread) {
+    const Frozen frozen(core_.residency, true);
+    uses_.push_back(use);
+    add_pin(*buffer);
+    ++buffer->uses;
+    buffer->last_user = use.thread;
   }
 }
 
+template <typename Ends>
+void Pool::end_uses(Ends ends) noexcept {
+  std::erase_if(uses_, [&](const Use& use) {
+    if (!ends(use)) {
+      return false;
+    }
+    --use.buffer->uses;
+    use.buffer->last_user = {};
+    remove_pin(*use.buffer);
+    return true;
+  });
+}
+
+void Pool::end_backward() noexcept {
+  const auto held = lock();
+  end_uses([](const Use& use) { return use.in_backward; });
+}
+
+// A thread that has launched nothing for a whole step is not about to.
 void Pool::end_step() {
   const auto held = lock();
   if (!closed_) {
+    end_uses([&](const Use& use) {
+      return use.thread == std::this_thread::get_id() || use.in_backward ||
+             use.step < core_.stepper.steps();
+    });
     core_.end_step();
     check_quarantine(0);
   }
@@ -324,14 +394,14 @@ void Pool::check_quarantine(double share) {
 
 bool Pool::pin(const Reference& reference, Stream stream) {
   const auto held = lock();
-  Buffer* const buffer = find_and_bind(reference);
+  const auto [buffer, is_owned] = find_and_bind(reference);
   if (buffer == nullptr) {
     return false;
   }
   if (!closed_) {
     streams_.see(stream);
   }
-  const Frozen frozen(core_.residency, reference.owner == nullptr);
+  const Frozen frozen(core_.residency, !is_owned);
   core_.migrator.try_raise(*buffer->part.slab, 0, Intent::kWrite);
   add_pin(*buffer);
   return true;
@@ -340,7 +410,7 @@ bool Pool::pin(const Reference& reference, Stream stream) {
 void Pool::unpin(const void* address) noexcept {
   const auto held = lock();
   if (Buffer* const buffer = find(address);
-      buffer != nullptr && buffer->pins > (buffer->owner == nullptr ? 1 : 0)) {
+      buffer != nullptr && buffer->pins > buffer->uses + (buffer->owner == nullptr ? 1 : 0)) {
     remove_pin(*buffer);
   }
 }
@@ -384,12 +454,13 @@ void Pool::synchronize() {
   device_->synchronize();
 }
 
-std::vector<Reference> Pool::close() {
+std::vector<Pool::Owned> Pool::close() {
   const auto held = lock();
   if (closed_) {
     return {};
   }
   Residency& residency = core_.residency;
+  end_uses([](const Use&) { return true; });
   residency.cancel_all();
   residency.freeze();
   drain(*device_);
@@ -408,7 +479,7 @@ std::vector<Reference> Pool::close() {
   std::vector<const Slab*> slabs;
   residency.for_each([&](const Slab& slab) { slabs.push_back(&slab); });
   std::ranges::sort(slabs, {}, &Slab::serial);
-  std::vector<Reference> movable;
+  std::vector<Owned> movable;
   for (const Slab* const slab : slabs) {
     for (const auto& [offset, buffer] : Tenants::of(*slab).buffers()) {
       if (buffer.pins == 0) {
@@ -416,8 +487,8 @@ std::vector<Reference> Pool::close() {
       }
     }
   }
-  for (const Reference& reference : movable) {
-    owners_.remember(reference.owner);
+  for (const Owned& buffer : movable) {
+    owners_.remember(buffer.owner);
   }
   return movable;
 }

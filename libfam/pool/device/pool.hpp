@@ -25,6 +25,12 @@ class Pool {
  public:
   static constexpr uint64_t kAlignment = 512;
 
+  struct Owned {
+    const void* address = nullptr;
+    void* owner = nullptr;
+    uint64_t size = 0;
+  };
+
   Pool(std::unique_ptr<Device> device, Owners& owners, Config config);
   Pool(const Pool&) = delete;
   Pool& operator=(const Pool&) = delete;
@@ -40,10 +46,13 @@ class Pool {
 
   Hold begin(std::string_view name, std::span<const Reference> operands, Stream stream);
   // For an operator whose operands are unknown, or which could not begin.
-  Hold freeze(std::optional<Stream> stream) noexcept;
+  Hold freeze(std::optional<Stream> stream, std::span<const Reference> operands = {}) noexcept;
   void end(Hold hold, std::span<const Reference> results) noexcept;
-  // Somebody is about to use it outside any operator. Later steps have it on the device by then.
-  void note_use(const Reference& reference, Stream stream);
+  // The thread is about to take its address, outside any operator. It stays where it lies until
+  // that thread's next operator, and later steps have it on the device by now.
+  void note_use(const Reference& reference, Stream stream, bool in_backward);
+  // The thread that runs backward has no next operator.
+  void end_backward() noexcept;
   void end_step();
 
   // Holds it on the device if it can be brought there, and else where it lies. A free ends all
@@ -62,7 +71,7 @@ class Pool {
   // Nothing moves from now on, and each buffer's memory goes back when it is freed. Blocks. Gives
   // the buffers that could move, oldest first. Their owners are remembered, for the caller to
   // forget.
-  std::vector<Reference> close();
+  std::vector<Owned> close();
 
   [[nodiscard]] bool is_on_device(const void* address);
   // Whether it is closed and has no buffer. Like free(), it does not wait while it is open.
@@ -71,23 +80,38 @@ class Pool {
   fam_pool_stats stats();
   // Of operands that were not the pool's, or were used while it was frozen.
   [[nodiscard]] uint64_t unmanaged_bytes();
-  // Calls `use` with the Usage, which it may change.
-  template <typename Use>
-  void with_usage(Use use) noexcept {
+  // Calls `visit` with the Usage, which it may change.
+  template <typename Visit>
+  void with_usage(Visit visit) noexcept {
     const auto held = lock();
-    use(usage_);
+    visit(usage_);
   }
   plan::Recording recording();
 
  private:
+  struct Found {
+    Buffer* buffer = nullptr;
+    bool is_owned = false;
+  };
+  struct Use {
+    Buffer* buffer = nullptr;
+    std::thread::id thread;
+    bool in_backward = false;
+    uint64_t step = 0;
+  };
+
   // Also frees what has been queued for that.
   std::unique_lock<std::mutex> lock() noexcept;
   void release(const void* address) noexcept;
   Buffer* find(const void* address) noexcept;
-  Buffer* find_and_bind(const Reference& reference) noexcept;
+  Found find_and_bind(const Reference& reference) noexcept;
   void add_pin(Buffer& buffer);
   void remove_pin(Buffer& buffer) noexcept;
   bool list_operands(std::span<const Reference> operands, bool nested);
+  bool is_contended() const;
+  Hold freeze_for(std::span<const Reference> operands) noexcept;
+  template <typename Ends>
+  void end_uses(Ends ends) noexcept;
   void scramble();
   void check_quarantine(double share);
 
@@ -107,7 +131,9 @@ class Pool {
   std::unique_ptr<Placement> withheld_;
 
   std::vector<Operators::Operand> operands_;
-  uint64_t operator_ = 0;  // counts the outermost
+  uint64_t foreign_bytes_ = 0;  // of the operands that were last listed
+  std::vector<Use> uses_;       // each with a pin
+  uint64_t operator_ = 0;       // counts the outermost
   std::thread::id operator_thread_;
   uint64_t buffers_ = 0;
   uint64_t unmanaged_bytes_ = 0;

@@ -33,6 +33,8 @@ class Range final : public Placement {
   Range(Tier& tier, Region& region, Run run);
   ~Range() override { region_.arena.leave(run_); }
 
+  [[nodiscard]] uint64_t offset() const override { return run_.offset; }
+
   static std::span<std::byte> of(const Placement& placement) {
     const auto& range = static_cast<const Range&>(placement);
     return range.region_.bytes.subspan(range.run_.offset, range.run_.size);

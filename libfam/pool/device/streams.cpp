@@ -61,13 +61,17 @@ Streams::Ranges::iterator Streams::split(const std::byte* address) {
 }
 
 // What was noted of this memory before is older than its last owner, who has waited for that.
-void Streams::give_up(std::span<const std::byte> memory, std::span<const Stream> users) noexcept {
+void Streams::give_up(std::span<const std::byte> memory, std::optional<Stream> own,
+                      std::span<const Stream> others) noexcept {
   if (seen_.size() < 2) {
     return;
   }
   try {
     GivenUp range{.end = std::to_address(memory.end())};
-    for (const Stream stream : users) {
+    if (own) {
+      range.uses.push_back({*own});
+    }
+    for (const Stream stream : others) {
       range.uses.push_back({stream, events_.mark(stream)});
     }
     const auto first = split(memory.data());
@@ -88,7 +92,7 @@ void Streams::take(std::span<const std::byte> memory) {
     for (auto range = first; range != end; ++range) {
       for (const auto& [stream, mark] : range->second.uses) {
         if (stream != current_) {
-          device_.wait(current_, *mark);
+          device_.wait(current_, mark ? *mark : *events_.mark(stream));
         }
       }
     }

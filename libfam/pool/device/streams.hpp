@@ -10,7 +10,9 @@
 // 2. They all wait for a copy before its move is settled, whether it lands or not. So memory that
 //    is free by the books is never a copy's, and a new address holds its value for any later work.
 // 3. Whoever takes memory that was given up waits for the streams that may still use it: those of
-//    a freed buffer, or all of them if a slab has moved away. One stream needs nothing for this.
+//    a freed buffer, or all of them if a slab has moved away. A program may count on a freed
+//    buffer being reused only on its own stream, so another waits for all that this one has been
+//    given by then. One stream needs nothing for this.
 //
 // A stream that is seen for the first time waits for the others, which makes up for the waits that
 // it has missed. Where the driver refuses an event or a wait, the host waits for the whole device,
@@ -38,8 +40,11 @@ class Streams {
   void before_copy(Stream copier);
   void after_copy(const Mark& end);
 
-  void give_up(std::span<const std::byte> memory, std::span<const Stream> users) noexcept;
-  void give_up(std::span<const std::byte> memory) noexcept { give_up(memory, seen_); }
+  // A buffer that was allocated on `own` is freed.
+  void give_up(std::span<const std::byte> memory, std::optional<Stream> own,
+               std::span<const Stream> others) noexcept;
+  // A slab has moved away.
+  void give_up(std::span<const std::byte> memory) noexcept { give_up(memory, std::nullopt, seen_); }
   // For the current stream.
   void take(std::span<const std::byte> memory);
   // The device is idle.
@@ -48,7 +53,7 @@ class Streams {
  private:
   struct Use {
     Stream stream;
-    Mark mark;
+    Mark mark;  // null for wherever the stream is when the memory is taken
   };
   struct GivenUp {
     const std::byte* end;

@@ -10,6 +10,7 @@
 #pragma once
 
 #include <map>
+#include <thread>
 #include <vector>
 
 #include "pool/buffers.hpp"
@@ -27,8 +28,10 @@ struct Buffer {
   Buffers::Part part;
   void* owner = nullptr;  // while there is none, the buffer has a pin for that
   uint32_t pins = 0;
-  Stream stream{};              // that it was allocated on
-  std::vector<Stream> streams;  // all that it must outlast, if that is not just this one
+  uint32_t uses = 0;  // of those, for uses outside an operator
+  std::thread::id last_user;
+  Stream stream{};               // that it was allocated on
+  std::vector<Stream> recorded;  // others that it must outlast
 };
 
 class Tenants final : public Mapping {

@@ -134,6 +134,14 @@ void bind_device(nb::module_& module) {
           Released())
       .def(
           "synchronize", [](DeviceSession& self) { self.pool().synchronize(); }, Released())
+      .def(
+          "end_backward",
+          [](DeviceSession& self) {
+            if (is_open(self)) {
+              self.pool().end_backward();
+            }
+          },
+          Released())
       .def("pause", &DeviceSession::pause, Released())
       .def("resume", &DeviceSession::resume, Released())
       .def(

@@ -31,7 +31,9 @@ Allocation DeviceSession::allocate(size_t size, Stream stream, bool may_fail) no
 Hold DeviceSession::begin(const char* name, std::span<const Reference> operands,
                           Stream stream) noexcept {
   Hold hold = Hold::kNothing;
-  return attempt([&] { hold = pool_.begin(name, operands, stream); }) ? hold : pool_.freeze(stream);
+  return attempt([&] { hold = pool_.begin(name, operands, stream); })
+             ? hold
+             : pool_.freeze(stream, operands);
 }
 
 // The caller will use the address whatever happens, so after a failure it is pinned where it lies.
@@ -60,9 +62,9 @@ void DeviceSession::resume() noexcept {
 // age, so that parameters come before an optimizer's state.
 uint64_t DeviceSession::close(Heir& heir) {
   attempt([&] { pool_.verify(); });
-  std::vector<Reference> buffers = pool_.close();
+  std::vector<Owned> buffers = pool_.close();
   const auto on_host = std::ranges::stable_partition(
-      buffers, [&](const Reference& buffer) { return pool_.is_on_device(buffer.address); });
+      buffers, [&](const Owned& buffer) { return pool_.is_on_device(buffer.address); });
   uint64_t left = 0;
   for (auto buffer = buffers.begin(); buffer != buffers.end(); ++buffer) {
     if (buffer < on_host.begin()) {
@@ -78,11 +80,11 @@ uint64_t DeviceSession::close(Heir& heir) {
   return left;
 }
 
-bool DeviceSession::hand_over(const Reference& buffer, Heir& heir) noexcept {
+bool DeviceSession::hand_over(const Owned& buffer, Heir& heir) noexcept {
   if (!owners_.acquire(buffer.owner, buffer.address)) {
     return false;
   }
-  void* const memory = heir.allocate_natively(buffer.size);
+  void* const memory = heir.allocate_natively(buffer.owner, buffer.size);
   const bool copied =
       memory != nullptr && attempt([&] { pool_.copy(memory, buffer.address, buffer.size); });
   if (copied) {

@@ -54,7 +54,9 @@ class DeviceSession {
   uint64_t close(Heir& heir);
 
  private:
-  bool hand_over(const Reference& buffer, Heir& heir) noexcept;
+  using Owned = pool::device::Pool::Owned;
+
+  bool hand_over(const Owned& buffer, Heir& heir) noexcept;
 
   const uint64_t number_;
   const int device_;

@@ -221,9 +221,12 @@ DeviceRuntime::Ticket DeviceSessions::begin(const char* name, const Reference* o
              : Ticket{};
 }
 
-DeviceRuntime::Ticket DeviceSessions::freeze(uintptr_t stream) noexcept {
+DeviceRuntime::Ticket DeviceSessions::freeze(const Reference* operands, size_t count,
+                                             uintptr_t stream) noexcept {
   const Session session = current();
-  return session ? Ticket{session->number(), session->pool().freeze(Stream{stream})} : Ticket{};
+  return session
+             ? Ticket{session->number(), session->pool().freeze(Stream{stream}, {operands, count})}
+             : Ticket{};
 }
 
 // Once a block has closed, nothing moves, so what an operator still holds of it does not matter.
@@ -233,9 +236,10 @@ void DeviceSessions::end(Ticket ticket, const Reference* results, size_t count) 
   }
 }
 
-void DeviceSessions::note_use(const Reference& reference, uintptr_t stream) noexcept {
+void DeviceSessions::note_use(const Reference& reference, uintptr_t stream,
+                              bool in_backward) noexcept {
   if (const Session session = current()) {
-    session->attempt([&] { session->pool().note_use(reference, Stream{stream}); });
+    session->attempt([&] { session->pool().note_use(reference, Stream{stream}, in_backward); });
   }
 }
 

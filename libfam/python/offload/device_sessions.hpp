@@ -36,9 +36,9 @@ class DeviceSessions final : public DeviceRuntime {
   bool is_managed(const void* address) noexcept override;
   Ticket begin(const char* name, const Reference* operands, size_t count,
                uintptr_t stream) noexcept override;
-  Ticket freeze(uintptr_t stream) noexcept override;
+  Ticket freeze(const Reference* operands, size_t count, uintptr_t stream) noexcept override;
   void end(Ticket ticket, const Reference* results, size_t count) noexcept override;
-  void note_use(const Reference& reference, uintptr_t stream) noexcept override;
+  void note_use(const Reference& reference, uintptr_t stream, bool in_backward) noexcept override;
   uint64_t pin(const Reference& reference, uintptr_t stream) noexcept override;
   void unpin(uint64_t block, const void* address) noexcept override;
   void set_label(const void* address, const char* label) noexcept override;

@@ -44,7 +44,7 @@ TEST_F(Watch, EndsWithARequestForAMutablePointerAndWithNoOther) {
     watch();
     watch();
     EXPECT_EQ(storage_->data(), &first_);
-    EXPECT_EQ(storages_.refer_to(*storage_).owner, owner_);
+    EXPECT_TRUE(storages_.locate(owner_).is_owned);
     EXPECT_TRUE(storages_.watched(owner_, &first_));
     EXPECT_EQ(storage_->mutable_data(), &first_);
     EXPECT_FALSE(storages_.watched(owner_, &first_));
@@ -85,8 +85,8 @@ TEST_F(Watch, SaysNothingOfAStorageThatHasOtherMemoryNow) {
 TEST_F(Watch, KnowsThatAStorageOverARawPointerOwnsNothing) {
   c10::StorageImpl borrower(c10::StorageImpl::use_byte_size_t(), 16,
                             c10::DataPtr(&first_, storage_->device()), nullptr, false);
-  EXPECT_EQ(storages_.refer_to(borrower).owner, nullptr);
-  EXPECT_EQ(storages_.refer_to(borrower).address, &first_);
+  EXPECT_FALSE(storages_.locate(&borrower).is_owned);
+  EXPECT_EQ(storages_.locate(&borrower).address, &first_);
 }
 
 }  // namespace

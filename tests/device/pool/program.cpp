@@ -16,6 +16,9 @@ namespace {
 using pool::device::Hold;
 using pool::device::Reference;
 
+// Other kernels take the addresses that they write to as constants, as CUDA's foreach does.
+constexpr std::string_view kUndeclared = "undeclared";
+
 std::unique_ptr<pool::device::Device> open_soft() {
   return pool::device::open_cuda(0, soft::driver_path());
 }
@@ -55,13 +58,13 @@ std::vector<Tensor*> Program::run(std::string_view name, const std::vector<Use>&
   std::vector<Reference> references;
   references.reserve(uses.size());
   for (const auto [tensor, writes] : uses) {
-    references.push_back({tensor->address, tensor, tensor->size, writes});
+    references.push_back({tensor, tensor->size, writes});
   }
   Hold hold = Hold::kNothing;
   try {
     hold = pool_->begin(name, references, stream);
   } catch (const base::Error&) {
-    hold = pool_->freeze(stream);
+    hold = pool_->freeze(stream, references);
   }
   std::vector<Tensor*> born;
   references.clear();
@@ -69,7 +72,7 @@ std::vector<Tensor*> Program::run(std::string_view name, const std::vector<Use>&
     for (const uint64_t size : births) {
       auto* const address = static_cast<std::byte*>(pool_->allocate(size, stream));
       born.push_back(&tensors_.emplace_back(Tensor{.address = address, .size = size}));
-      references.push_back({address, born.back()});
+      references.push_back({born.back()});
     }
   } catch (const base::Error&) {
     std::ranges::for_each(born, [&](Tensor* tensor) { free(tensor); });
@@ -82,7 +85,7 @@ std::vector<Tensor*> Program::run(std::string_view name, const std::vector<Use>&
 }
 
 void Program::run_undeclared(const std::vector<Use>& uses, Stream stream) {
-  launch("undeclared", uses, {}, 1000, stream);
+  launch(kUndeclared, uses, {}, 1000, stream);
 }
 
 void Program::launch(std::string_view name, const std::vector<Use>& uses,
@@ -93,7 +96,7 @@ void Program::launch(std::string_view name, const std::vector<Use>& uses,
   const auto write = [&](Tensor& tensor) {
     last_value_ = static_cast<uint8_t>(last_value_ % 250 + 1);  // never the poison
     tensor.value = last_value_;
-    tensor.watched = false;
+    tensor.watched = tensor.watched && name != kUndeclared;
     writes.push_back(tensor);
     accesses.push_back({tensor.address, tensor.size, true});
   };

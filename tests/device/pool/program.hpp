@@ -57,6 +57,9 @@ class Program final : pool::device::Owners {
   std::vector<std::string> faults();
 
  private:
+  pool::device::Location locate(void* holder) noexcept override {
+    return {of(holder).address, true};
+  }
   void remember(void* owner) noexcept override { ++of(owner).references; }
   void forget(void* owner) noexcept override { --of(owner).references; }
   bool watched(void* owner, const void* address) noexcept override {

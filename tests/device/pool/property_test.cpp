@@ -22,6 +22,7 @@ struct Habits {
   double departs = 0;  // for each operator, the chance that it differs from the last step's
   double undeclared = 0;
   double pins = 0;
+  double frozen = 0;
   double fails = 0;
   size_t streams = 1;
   bool debug = false;
@@ -54,7 +55,10 @@ class RandomProgram {
     const size_t lasting = tensors_.size();
     for (int op = 0; op < 50; ++op) {
       std::mt19937_64 choices(usual() + (happens(habits_.departs) ? chance_() : 0));
+      const bool freezes = happens(habits_.frozen);
+      const auto hold = freezes ? program_.pool().freeze(stream_) : pool::device::Hold::kNothing;
       run_operator(choices, lasting);
+      program_.pool().end(hold, {});
       misbehave();
     }
     for (; tensors_.size() > lasting; tensors_.pop_back()) {
@@ -123,7 +127,7 @@ class RandomProgram {
         program_.pool().unpin(pinned_->address);
       }
       pinned_ = any(chance_);
-      EXPECT_TRUE(program_.pool().pin({pinned_->address, pinned_}, stream_));
+      EXPECT_TRUE(program_.pool().pin({pinned_}, stream_));
       pinned_at_ = pinned_->address;
     }
   }
@@ -174,6 +178,8 @@ TEST(RandomPrograms, SurviveUndeclaredReadsAndWrites) {
   EXPECT_GE(try_seeds({.undeclared = 0.5}), kSeeds * 5);
 }
 
+TEST(RandomPrograms, LoseNoWriteWhileFrozen) { EXPECT_LT(try_seeds({.frozen = 0.1}), kSeeds); }
+
 TEST(RandomPrograms, SurvivePins) {
   EXPECT_GE(try_seeds({.undeclared = 0.1, .pins = 0.02}), kSeeds);
 }
@@ -188,6 +194,23 @@ TEST(RandomPrograms, SurviveFailingCalls) {
 
 TEST(RandomPrograms, SurviveDebugMode) {
   EXPECT_EQ(try_seeds({.undeclared = 0.3, .pins = 0.02, .streams = 2, .debug = true}), 0);
+}
+
+TEST(ManySlabs, GiveWayNearTheOldest) {
+  Program program(
+      {}, {.budget = 3000 * 4 * kKiB, .lower = {{.budget = 8192 * kKiB}}, .slab_size = 4 * kKiB});
+  std::vector<Tensor*> tensors(3000);
+  std::ranges::generate(tensors, [&] { return program.make(4 * kKiB); });
+  for (size_t index = 0; index < tensors.size(); ++index) {
+    if (index / 4 != 500) {
+      program.run("read", {{tensors[index]}});
+    }
+  }
+  program.make(16 * kKiB);
+  for (size_t index = 0; index < tensors.size(); ++index) {
+    ASSERT_EQ(program.pool().is_on_device(tensors[index]->address), index / 4 != 500) << index;
+  }
+  EXPECT_THAT(program.faults(), IsEmpty());
 }
 
 TEST(PinnedMemory, IsNotTakenFromAMachineThatHasNoneToSpare) {

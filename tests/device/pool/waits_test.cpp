@@ -65,6 +65,22 @@ TEST(Waits, ForTheStreamsOfAFreedBuffer) {
   EXPECT_EQ(needed, 2);
 }
 
+// The program has ordered the reader before the buffer's own stream, but only after the free.
+TEST(Waits, ForAllThatAFreedBuffersStreamWasGivenSince) {
+  Program program({.schedule = soft::Schedule::kLatest},
+                  {.budget = kSize, .lower = {{.budget = 1024 * kKiB}}});
+  const Stream reader = program.new_stream();
+  const Stream third = program.new_stream();
+  program.run("first", {}, {}, 1000, third);
+  Tensor* const tensor = program.make(kSize);
+  program.run("read", {{tensor}}, {}, 1000, reader);
+  program.free(tensor);
+  program.run("next", {});
+  program.follow(Stream{}, reader);
+  program.make(kSize, third);
+  EXPECT_THAT(program.faults(), IsEmpty());
+}
+
 // The drop copies nothing, so only the wait of the room's next owner orders it after the reader.
 TEST(Waits, ForAnUndeclaredReaderOfASlabThatWasDropped) {
   for (const bool drops : {false, true}) {

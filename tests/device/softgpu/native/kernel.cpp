@@ -17,8 +17,11 @@ namespace {
 
 std::vector<soft::Access> accesses_of(const Kernel& kernel) {
   // A copy on write allocates, so no address is final until all the mutable pointers are taken.
+  // CUDA's kernels for lists take none.
+  const bool is_for_lists = kernel.name.find("_foreach_") != std::string_view::npos ||
+                            kernel.name.find("_fused_adam") != std::string_view::npos;
   for (const auto& [tensor, writes, reads] : kernel.operands) {
-    if (writes && is_on_device(tensor)) {
+    if (writes && is_on_device(tensor) && !is_for_lists) {
       tensor.mutable_data_ptr();
     }
   }

@@ -18,6 +18,16 @@ from .state import Named, State
 _ADOPTED_BETWEEN_TIDYING = 256 << 20
 
 
+def _make_workspaces(device: torch.device, for_backward: bool) -> None:
+    """cuBLAS keeps one for each thread. It can never move, and would split the arena in two."""
+    device_shim.free_workspaces(device)
+    with torch.inference_mode(False), torch.enable_grad():
+        square = torch.ones(16, 16, dtype=torch.float32, device=device, requires_grad=True)
+        product = torch.nn.functional.linear(square, square, square[0]).mm(square)
+        if for_backward:
+            torch.autograd.backward(product, square.detach())
+
+
 class DeviceTiers:
     """It has all that the process allocates on the device, in any thread."""
 
@@ -32,7 +42,9 @@ class DeviceTiers:
         self._device, self._warn, self._hbm = device, warn, settings.hbm
         self._adopted = 0
         from_cpu = state.device().type == "cpu"
+        graphs.require_none()
         self_check.run_once(device)
+        _make_workspaces(device, any(value.requires_grad for _, value in state.parameters()))
         stack.enter_context(graphs.refused())
         stack.enter_context(escapes.guarded_on_device())
         fabric = settings.fabric
@@ -72,7 +84,7 @@ class DeviceTiers:
         if not self.session.is_open:
             return
         try:
-            self.session.synchronize()
+            device_shim.free_workspaces(self._device)
             device_shim.tidy(self._device)
         finally:
             left = self.session.close(device_shim.heir())
@@ -99,7 +111,8 @@ class DeviceTiers:
                     self.session.synchronize()
 
     def begin_update(self) -> None:
-        pass
+        if torch._C._current_graph_task_id() < 0:
+            self.session.end_backward()
 
     def end_update(self) -> None:
         pass

@@ -20,11 +20,12 @@ _SIGNATURES: shims.Signatures = {
     "install": (ctypes.c_char_p, _POINTER, _POINTER),
     "owners": (_POINTER,),
     "heir": (_POINTER,),
+    "free_workspaces": (ctypes.c_char_p,),
     "tidy": (ctypes.c_char_p, ctypes.c_int, ctypes.POINTER(ctypes.c_uint64)),
     "address": (_POINTER, _POINTER),
     "pin": (ctypes.c_uint64, _POINTER),
     "unpin": (None, ctypes.c_uint64, _POINTER),
-    "note_use": (None, _POINTER),
+    "note_use": (None, _POINTER, ctypes.c_bool),
     "label": (None, _POINTER, _POINTER, ctypes.c_size_t),
 }
 _calls: shims.Calls = {}
@@ -56,11 +57,18 @@ def heir() -> int:
     return int(_calls["heir"]())
 
 
+def free_workspaces(device: torch.device) -> None:
+    """Those that libraries such as cuBLAS keep, for each thread and stream."""
+    torch.accelerator.synchronize(device)
+    if message := _calls["free_workspaces"]():
+        raise shims.failure(errno.EIO, "cannot free the libraries' workspaces", message)
+
+
 def tidy(device: torch.device) -> int:
-    """Empties PyTorch's caches, and gives the bytes that its own allocator still holds."""
+    """Empties the cache of PyTorch's own allocator, and gives the bytes that it still holds."""
     held = ctypes.c_uint64()
     if message := _calls["tidy"](device.index, held):
-        raise shims.failure(errno.EIO, "cannot empty PyTorch's caches", message)
+        raise shims.failure(errno.EIO, "cannot empty PyTorch's cache", message)
     return held.value
 
 
@@ -86,7 +94,7 @@ def address(tensor: torch.Tensor) -> int:
 
 def note_use(tensor: torch.Tensor) -> None:
     if storage := _storage(tensor):
-        _calls["note_use"](storage)
+        _calls["note_use"](storage, torch._C._current_graph_task_id() >= 0)
 
 
 def pin_for_good(tensor: torch.Tensor) -> None:

@@ -7,6 +7,8 @@ On a GPU the address itself would go stale.
 
 import contextlib
 import functools
+import sys
+import types
 from collections.abc import Iterator
 from typing import Any
 
@@ -18,6 +20,8 @@ from . import adoption, cpu_shim, device_shim
 from .aliases import storage_of
 from .shims import Owner
 from .wrapping import Call, Wrapped, Wrappers
+
+_TO_DLPACK = torch._C._to_dlpack
 
 
 @contextlib.contextmanager
@@ -111,9 +115,23 @@ _WRAPPED: list[Wrapped] = [
 ]
 
 guarded = Wrappers(_WRAPPED).installed
-guarded_on_device = Wrappers(
+_on_device = Wrappers(
     [
         (torch.Tensor, "data_ptr", _noting),
         (torch.Tensor, "__cuda_array_interface__", _exporting_property),
     ]
-).installed
+)
+
+
+@contextlib.contextmanager
+def guarded_on_device() -> Iterator[None]:
+    """Inside guarded(). It also wraps to_dlpack in each module that has imported it by name."""
+    imported: list[Wrapped] = [
+        (module, name, _exporting_anywhere)
+        for module in list(sys.modules.values())
+        if type(module) is types.ModuleType and module.__name__ != __name__
+        for name, value in list(vars(module).items())
+        if value is _TO_DLPACK
+    ]
+    with _on_device.installed(), Wrappers(imported).installed():
+        yield

@@ -7,6 +7,7 @@ The allocator refuses a capture too, but only when PyTorch has changed the curre
 
 import errno
 import functools
+import gc
 
 import torch
 
@@ -18,9 +19,29 @@ def _refusing(call: Call) -> Call:
     @functools.wraps(call)
     def wrapper(*arguments: object, **options: object) -> object:
         cause = "a CUDA graph needs addresses that stay fixed, and an offload block moves tensors"
-        raise error(errno.ENOTSUP, f"{cause}; capture and replay graphs outside the block")
+        raise error(errno.ENOTSUP, f"{cause}; capture the graph after the block")
 
     return wrapper
+
+
+def _is_captured(graph: torch.cuda.CUDAGraph) -> bool:
+    try:
+        graph.pool()
+    except RuntimeError:
+        return False
+    return True
+
+
+def require_none() -> None:
+    """One that is older than a block would use, after it, the addresses that tensors had before."""
+    objects = gc.get_objects() if torch.cuda.is_initialized() else []
+    graphs = (each for each in objects if issubclass(type(each), torch.cuda.CUDAGraph))
+    if count := sum(map(_is_captured, graphs)):
+        raise error(
+            errno.ENOTSUP,
+            f"the process has {count} captured CUDA graphs, and an offload block gives tensors new "
+            "addresses; delete the graphs or reset() them, and capture again after the block",
+        )
 
 
 _WRAPPED: list[Wrapped] = [

@@ -4,13 +4,11 @@
 #pragma once
 
 #include <ATen/record_function.h>
-#include <c10/core/Event.h>
 #include <torch/csrc/distributed/c10d/Work.hpp>
 
 #include <atomic>
 #include <list>
 #include <mutex>
-#include <optional>
 #include <vector>
 
 #include "device_runtime.hpp"
@@ -39,21 +37,33 @@ class Collectives {
     }
     if (work && !pins.empty()) {
       const std::scoped_lock held(mutex_);
-      pending_.push_back({std::move(work), std::move(pins)});
+      pending_.push_back({++launched_, std::move(work), std::move(pins)});
       any_ = true;
     } else if (is_synchronous) {
       unpin(pins);
     }
   }
 
-  // No lock is held while a work is asked or dropped, since one of Python's takes the
-  // interpreter's.
-  void poll() {
+  // Asks up to the first that has not ended, and that one last the next time. No lock is held while
+  // a work is asked or dropped, since one of Python's takes the interpreter's.
+  void poll(bool all = false) {
     if (!any_.load(std::memory_order_relaxed)) {
       return;
     }
     std::list<Pending> polled = take();
-    polled.remove_if([&](Pending& pending) { return settle(pending); });
+    // Some backends never say. Their tensors keep their pins, but are not kept alive for ever.
+    while (polled.size() > kMostPending) {
+      polled.erase(std::ranges::min_element(polled, {}, &Pending::number));
+    }
+    for (size_t left = polled.size(); left > 0; --left) {
+      if (has_ended(*polled.front().work)) {
+        unpin(polled.front().pins);
+        polled.pop_front();
+      } else {
+        polled.splice(polled.end(), polled, polled.begin());
+        left = all ? left : 1;
+      }
+    }
     const std::scoped_lock held(mutex_);
     pending_.splice(pending_.begin(), polled);
     any_ = !pending_.empty();
@@ -61,15 +71,17 @@ class Collectives {
 
   // The block closes. What is still at work stays pinned.
   void close() {
-    poll();
+    poll(true);
     take();
   }
 
  private:
+  static constexpr size_t kMostPending = 1024;
+
   struct Pending {
+    uint64_t number = 0;
     c10::intrusive_ptr<c10d::Work> work;
     std::vector<Pin> pins;
-    std::optional<c10::Event> dropped;  // where the program's stream was when it had let go
   };
 
   std::list<Pending> take() {
@@ -78,23 +90,11 @@ class Collectives {
     return std::exchange(pending_, {});
   }
 
-  // A program waits for a work before it drops it. So one that has not ended when the device gets
-  // to that point may never say so. It must not keep its tensors alive, but they keep their pins.
-  bool settle(Pending& pending) {
+  static bool has_ended(c10d::Work& work) {
     try {
-      const bool is_overdue = pending.dropped && pending.dropped->query();
-      if (pending.work->isCompleted()) {
-        unpin(pending.pins);
-        return true;
-      }
-      if (!pending.dropped && pending.work.use_count() == 1) {
-        const c10::Device device = pending.pins.front().storage.device();
-        pending.dropped.emplace(device.type());
-        pending.dropped->record(c10::impl::VirtualGuardImpl(device.type()).getStream(device));
-      }
-      return is_overdue;
+      return work.isCompleted();
     } catch (const std::exception&) {
-      return true;  // whoever waits for it hears why
+      return false;  // whoever waits for it hears why
     }
   }
 
@@ -107,6 +107,7 @@ class Collectives {
   DeviceRuntime& runtime_;
   std::mutex mutex_;
   std::list<Pending> pending_;
+  uint64_t launched_ = 0;
   std::atomic<bool> any_ = false;
 };
 

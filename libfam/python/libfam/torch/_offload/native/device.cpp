@@ -78,8 +78,9 @@ class NativeHeir final : public Heir {
  public:
   explicit NativeHeir(c10::Allocator& native) : native_(native) {}
 
-  void* allocate_natively(uint64_t size) noexcept override {
+  void* allocate_natively(void* owner, uint64_t size) noexcept override {
     try {
+      const c10::DeviceGuard guard(static_cast<c10::StorageImpl*>(owner)->device());
       return native_.raw_allocate(size);
     } catch (const std::exception&) {
       return nullptr;
@@ -106,7 +107,7 @@ struct Shim {
         allocator(*backend.install(router)),
         storages(allocator.raw_deleter()),
         heir(*backend.native()),
-        observer(runtime, backend, storages) {}
+        observer(runtime, backend) {}
 
   uintptr_t stream_of(const c10::StorageImpl& storage) {
     return backend.current_stream(storage.device().index());
@@ -154,7 +155,7 @@ const char* failure_of(Body body) {
 void adopt(c10::StorageImpl& storage) {
   const c10::DeviceGuard guard(storage.device());
   // Nothing gives way to it: what does not fit goes straight to the host.
-  const DeviceRuntime::Ticket ticket = shim->runtime.freeze(shim->stream_of(storage));
+  const DeviceRuntime::Ticket ticket = shim->runtime.freeze(nullptr, 0, shim->stream_of(storage));
   try {
     c10::DataPtr data = shim->allocator.allocate(storage.nbytes());
     const char* const failure = shim->runtime.copy(data.get(), storage.data(), storage.nbytes());
@@ -167,7 +168,7 @@ void adopt(c10::StorageImpl& storage) {
   if (storage.allocator() != nullptr) {
     storage.set_allocator(&shim->allocator);
   }
-  const Reference result = shim->storages.refer_to(storage);
+  const Reference result{&storage};
   shim->runtime.end(ticket, &result, 1);
 }
 
@@ -200,12 +201,15 @@ void fam_torch_unobserve(uint64_t handle) {
   shim->observer.close();
 }
 
-// Has libraries and PyTorch's own allocator give back what they only keep, and gives what that
-// allocator then holds. The device is idle.
+// The device is idle.
+const char* fam_torch_free_workspaces() {
+  return failure_of([] { shim->backend.free_workspaces(); });
+}
+
+// Has PyTorch's own allocator give back what it only keeps, and gives what it then holds.
 const char* fam_torch_tidy(int device, uint64_t* native_bytes) {
   return failure_of([&] {
     const auto index = static_cast<c10::DeviceIndex>(device);
-    shim->backend.free_workspaces();
     shim->backend.settle_peaks(index);
     shim->backend.empty_cache();
     shim->backend.settle_peaks(index);
@@ -234,13 +238,13 @@ const void* fam_torch_address(c10::StorageImpl* storage) { return Storages::addr
 
 // Gives the number for fam_torch_unpin().
 uint64_t fam_torch_pin(c10::StorageImpl* storage) {
-  return shim->runtime.pin(shim->storages.refer_to(*storage), shim->stream_of(*storage));
+  return shim->runtime.pin({storage}, shim->stream_of(*storage));
 }
 
 void fam_torch_unpin(uint64_t block, const void* address) { shim->runtime.unpin(block, address); }
 
-void fam_torch_note_use(c10::StorageImpl* storage) {
-  shim->runtime.note_use(shim->storages.refer_to(*storage), shim->stream_of(*storage));
+void fam_torch_note_use(c10::StorageImpl* storage, bool in_backward) {
+  shim->runtime.note_use({storage}, shim->stream_of(*storage), in_backward);
 }
 
 void fam_torch_label(c10::StorageImpl* const* storages, const char* const* labels, size_t count) {

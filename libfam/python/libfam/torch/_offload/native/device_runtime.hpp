@@ -40,9 +40,10 @@ class DeviceRuntime {
   // The operator runs whatever happens, so a failure freezes the pool, and is kept for later.
   virtual Ticket begin(const char* name, const Reference* operands, size_t count,
                        uintptr_t stream) noexcept = 0;
-  virtual Ticket freeze(uintptr_t stream) noexcept = 0;
+  virtual Ticket freeze(const Reference* operands, size_t count, uintptr_t stream) noexcept = 0;
   virtual void end(Ticket ticket, const Reference* results, size_t count) noexcept = 0;
-  virtual void note_use(const Reference& reference, uintptr_t stream) noexcept = 0;
+  virtual void note_use(const Reference& reference, uintptr_t stream,
+                        bool in_backward) noexcept = 0;
 
   // Gives the number of the block, or 0 if the open one does not have it.
   virtual uint64_t pin(const Reference& reference, uintptr_t stream) noexcept = 0;
@@ -62,8 +63,8 @@ class DeviceRuntime {
 // How a block that closes gives its buffers to the framework's own allocator.
 class Heir {
  public:
-  // Null if the device has no room.
-  virtual void* allocate_natively(uint64_t size) noexcept = 0;
+  // On the owner's device. Null if that has no room.
+  virtual void* allocate_natively(void* owner, uint64_t size) noexcept = 0;
   virtual void free_natively(void* memory) noexcept = 0;
   // The owner is acquired, and the memory has its bytes. Frees the buffer that it had.
   virtual void hand_over(void* owner, void* memory) noexcept = 0;

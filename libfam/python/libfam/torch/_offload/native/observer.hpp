@@ -3,6 +3,8 @@
 // dispatched changes, so results cannot differ.
 #pragma once
 
+#include <ATen/Context.h>
+
 #include <optional>
 
 #include "backend.hpp"
@@ -13,12 +15,8 @@ namespace fam::offload {
 
 class Observer {
  public:
-  Observer(DeviceRuntime& runtime, Backend& backend, const Storages& storages)
-      : runtime_(runtime),
-        backend_(backend),
-        storages_(storages),
-        type_(backend.type()),
-        collectives_(runtime) {}
+  Observer(DeviceRuntime& runtime, Backend& backend)
+      : runtime_(runtime), backend_(backend), type_(backend.type()), collectives_(runtime) {}
 
   // Whether the calling thread's next allocation may raise.
   static bool may_fail() { return !UpdateScope::is_open() && thread().tuned == 0; }
@@ -32,6 +30,9 @@ class Observer {
       return nullptr;
     }
     Survey survey{.device = c10::Device(type_, static_cast<c10::DeviceIndex>(index))};
+    if (own.depth == 0) {
+      collectives_.poll();  // first, since to drop a work may run operators
+    }
     own.references.clear();
     for_each_argument(function, *traits, [&](const c10::IValue& argument, bool written) {
       for_each_leaf(argument, [&](const c10::IValue& value) { look_at(value, written, survey); });
@@ -42,7 +43,9 @@ class Observer {
     if (traits->role == Role::kFactory || traits->role == Role::kAllocator) {
       own.references.clear();
     }
-    auto call = std::make_unique<Call>(traits->role, survey.device);
+    // A benchmark's choice varies anyway, and it counts on refusals to size its workspace.
+    const bool benchmarks = traits->role == Role::kTuned && at::globalContext().benchmarkCuDNN();
+    auto call = std::make_unique<Call>(benchmarks ? Role::kKernel : traits->role, survey.device);
     begin(*call, function, survey);
     return call;
   }
@@ -128,13 +131,14 @@ class Observer {
     return is_factory(handle) ? Role::kFactory : Role::kKernel;
   }
 
-  void look_at(const c10::IValue& value, bool written, Survey& survey) const {
+  static void look_at(const c10::IValue& value, bool written, Survey& survey) {
     static constexpr c10::DispatchKeySet kWrappers{
         c10::DispatchKey::Python, c10::DispatchKey::FuncTorchBatched,
         c10::DispatchKey::FuncTorchGradWrapper, c10::DispatchKey::Functionalize};
     if (value.isDevice()) {
       const c10::Device device = value.toDevice();
-      survey.is_ours = survey.is_ours || device == survey.device || device == c10::Device(type_);
+      survey.is_ours =
+          survey.is_ours || device == survey.device || device == c10::Device(survey.device.type());
     } else if (value.isObject() || value.isPyObject() || value.isGenericDict()) {
       survey.has_hidden = true;
     } else if (value.isTensor() && value.toTensor().defined()) {
@@ -146,7 +150,7 @@ class Observer {
         survey.has_hidden = survey.has_hidden || !tensor.has_storage() || tensor.is_quantized();
         if (tensor.has_storage()) {
           c10::StorageImpl& storage = storage_of(tensor);
-          thread().references.push_back(storages_.refer_to(storage, size_of(storage), written));
+          thread().references.push_back({&storage, size_of(storage), written});
         }
       }
     }
@@ -164,10 +168,7 @@ class Observer {
     }
     const bool freezes = survey.has_hidden || own.collective != nullptr ||
                          call.role == Role::kAllocator || call.role == Role::kAlias;
-    if (own.depth == 0 && !freezes) {
-      collectives_.poll();
-    }
-    call.ticket = freezes ? runtime_.freeze(stream)
+    call.ticket = freezes ? runtime_.freeze(own.references.data(), own.references.size(), stream)
                           : runtime_.begin(function.name(), own.references.data(),
                                            own.references.size(), stream);
     ++own.depth;
@@ -175,25 +176,21 @@ class Observer {
     own.tuned += call.role == Role::kTuned ? 1 : 0;
   }
 
-  // A pin may change the address, so each is taken anew.
+  // To end a watch may make a copy, which must be the one that is pinned. A pin may begin a watch.
   void pin_references(c10::Device device, bool for_good = false) {
     const uintptr_t stream = backend_.current_stream(device.index());
-    for (Reference& reference : thread().references) {
-      auto* const storage = static_cast<c10::StorageImpl*>(reference.owner);
-      if (storage != nullptr) {
-        reference.address = Storages::address_of(*storage);
+    for (const Reference& reference : thread().references) {
+      auto* const storage = static_cast<c10::StorageImpl*>(reference.holder);
+      if (for_good && c10::impl::cow::is_cow_data_ptr(storage->_mutable_data_ptr_no_checks())) {
+        Storages::unwatch(*storage);
       }
       const uint64_t block = runtime_.pin(reference, stream);
-      if (block == 0 || storage == nullptr) {
-        continue;
-      }
-      reference.address = Storages::address_of(*storage);
-      if (for_good) {
-        storages_.unwatch(*storage);
-      } else {
+      if (block != 0 && for_good) {
+        Storages::unwatch(*storage);
+      } else if (block != 0) {
         thread().collective->pins.push_back(
             {c10::Storage(c10::intrusive_ptr<c10::StorageImpl>::reclaim_copy(storage)), block,
-             reference.address});
+             Storages::address_of(*storage)});
       }
     }
   }
@@ -207,7 +204,6 @@ class Observer {
 
   DeviceRuntime& runtime_;
   Backend& backend_;
-  const Storages& storages_;
   const c10::DeviceType type_;
   Collectives collectives_;
 };

@@ -27,11 +27,9 @@ class Storages final : public pool::device::Owners {
   }
 
   // One that was made from a raw pointer owns nothing, whichever memory it points to.
-  [[nodiscard]] pool::device::Reference refer_to(c10::StorageImpl& storage, uint64_t size = 0,
-                                                 bool written = false) const {
-    const c10::DataPtr& data = storage._mutable_data_ptr_no_checks();
-    const bool owns = data.get_deleter() == deleter_ || c10::impl::cow::is_cow_data_ptr(data);
-    return {data.get(), owns ? &storage : nullptr, size, written};
+  pool::device::Location locate(void* holder) noexcept override {
+    const c10::DataPtr& data = of(holder)->_mutable_data_ptr_no_checks();
+    return {data.get(), data.get_deleter() == deleter_ || c10::impl::cow::is_cow_data_ptr(data)};
   }
 
   void remember(void* owner) noexcept override { c10::raw::weak_intrusive_ptr::incref(of(owner)); }
@@ -77,7 +75,7 @@ class Storages final : public pool::device::Owners {
     storage.set_data_ptr_noswap({address, address, deleter_, device});
   }
 
-  // Before anything else may want the hook. It must not be that of a real copy-on-write.
+  // Before anything else may want the hook. A real copy-on-write makes its copy now.
   static void unwatch(c10::StorageImpl& storage) {
     if (has_hook(storage)) {
       storage.mutable_data();
