@@ -4,13 +4,13 @@
 #include <algorithm>
 
 #include "base/deadline.hpp"
-#include "base/text.hpp"
+#include "pool/device/scrambler.hpp"
 
 namespace fam::pool::device {
 namespace {
 
-// Of each tier's budget.
-constexpr double kQuarantinedShare = 0.25;
+using Use = Directory::Use;
+
 // Far longer than it takes to launch an operator, unless that waits for the caller.
 constexpr auto kContentionPatience = std::chrono::milliseconds(100);
 
@@ -37,7 +37,6 @@ class Frozen {
 
 Pool::Pool(std::unique_ptr<Device> device, Owners& owners, Config config)
     : device_(std::move(device)),
-      owners_(owners),
       config_(checked(std::move(config), *device_)),
       events_(*device_),
       streams_(*device_, events_),
@@ -45,6 +44,7 @@ Pool::Pool(std::unique_ptr<Device> device, Owners& owners, Config config)
       repointer_({*device_, events_, streams_, timeline_, owners, usage_}),
       core_(make_tiers(config_, *device_, regions_, timeline_, usage_.backed_bytes),
             {config_.slab_size, kAlignment}, repointer_, timeline_, journal_),
+      directory_(core_, regions_, streams_, owners),
       quarantine_(*device_, streams_) {
   core_.steps.set_policy(config_.debug ? FAM_POLICY_LRU : config_.policy);
   core_.operators.set_excess(config_.strict && !config_.debug ? Operators::Excess::kRefused
@@ -63,33 +63,15 @@ Pool::~Pool() {
 
 std::unique_lock<std::mutex> Pool::lock() noexcept {
   std::unique_lock held(mutex_);
-  if (has_freed_.load(std::memory_order_acquire)) {
-    {
-      const std::scoped_lock queue(freed_mutex_);
-      freeing_.swap(freed_);
-      has_freed_.store(false, std::memory_order_relaxed);
-    }
-    for (const void* const address : freeing_) {
-      release(address);
-    }
-    freeing_.clear();
-  }
+  freed_.drain([&](const void* address) { release(address); });
   return held;
 }
 
-// An owner may die while the pool has its lock and waits for the owner's interpreter, or inside the
-// pool's own call of Owners::release().
 bool Pool::free(void* address) noexcept {
   if (!owns(address)) {
     return false;
   }
-  try {
-    const std::scoped_lock queue(freed_mutex_);
-    freed_.push_back(address);
-    has_freed_.store(true, std::memory_order_release);
-  } catch (const std::bad_alloc&) {
-    // ignored: the buffer stays until the pool goes
-  }
+  freed_.push(address);
   if (closed_) {
     const auto held = lock();
   }
@@ -97,64 +79,13 @@ bool Pool::free(void* address) noexcept {
 }
 
 void Pool::release(const void* address) noexcept {
-  Buffer* const buffer = find(address);
-  if (buffer == nullptr) {
-    return;
-  }
-  const Buffers::Part part = buffer->part;
-  Tier& tier = part.slab->tier();
-  if (!closed_) {
-    streams_.give_up(buffer->bytes(), buffer->stream, buffer->recorded);
-  }
-  if (buffer->uses > 0) {
-    end_uses([&](const Use& use) { return use.buffer == buffer; });
-  }
-  while (buffer->pins > 0) {
-    remove_pin(*buffer);
-  }
-  part.slab->anchored = false;
-  Tenants::of(*part.slab).remove(*buffer);
-  core_.buffers.release(part);
-  --buffers_;
-  if (closed_) {
-    tier.trim();
-  }
-}
-
-Buffer* Pool::find(const void* address) noexcept {
-  const Placement* const place = regions_.placement_at(address);
-  if (place == nullptr || place->slab == nullptr || place != place->slab->home.get()) {
-    return nullptr;
-  }
-  return Tenants::of(*place->slab)
-      .find(static_cast<const std::byte*>(address) - Range::of(*place).data());
-}
-
-Pool::Found Pool::find_and_bind(const Reference& reference) noexcept {
-  const auto [address, is_owned] = owners_.locate(reference.holder);
-  Buffer* const buffer = find(address);
-  if (buffer != nullptr && is_owned) {
-    Slab& slab = *buffer->part.slab;
-    slab.anchored = false;
-    if (buffer->owner != reference.holder) {
-      const bool is_first = buffer->owner == nullptr;
-      Tenants::of(slab).set_owner(*buffer, reference.holder);
-      if (is_first) {
-        remove_pin(*buffer);
-      }
+  if (Buffer* const buffer = directory_.find(address)) {
+    Tier& tier = buffer->part.slab->tier();
+    directory_.remove(*buffer);
+    if (closed_) {
+      tier.trim();
     }
   }
-  return {buffer, is_owned};
-}
-
-void Pool::add_pin(Buffer& buffer) {
-  core_.residency.pin(*buffer.part.slab, Intent::kWrite);
-  ++buffer.pins;
-}
-
-void Pool::remove_pin(Buffer& buffer) noexcept {
-  --buffer.pins;
-  core_.residency.unpin(*buffer.part.slab);
 }
 
 void* Pool::allocate(uint64_t size, Stream stream) {
@@ -169,30 +100,16 @@ void* Pool::allocate(uint64_t size, Stream stream) {
   streams_.see(stream);
   const bool in_operator = core_.operators.has_own();
   const Frozen frozen(core_.residency, !in_operator);
-  const Buffers::Part part = core_.buffers.allocate(size);
-  Tenants& tenants = Tenants::of(*part.slab);
-  Buffer* buffer = nullptr;
-  try {
-    buffer = &tenants.add(part, stream);
-    streams_.take(buffer->bytes());
-    add_pin(*buffer);
-  } catch (...) {
-    if (buffer != nullptr) {
-      tenants.remove(*buffer);
-    }
-    core_.buffers.release(part);
-    throw;
-  }
-  ++buffers_;
+  const Buffer& buffer = directory_.add(size);
   if (in_operator && operator_thread_ == std::this_thread::get_id()) {
-    tenants.declared_in = operator_;
+    Tenants::of(*buffer.part.slab).declared_in = operator_;
   }
-  return buffer->bytes().data();
+  return buffer.bytes().data();
 }
 
 void Pool::record_stream(const void* address, Stream stream) {
   const auto held = lock();
-  if (Buffer* const buffer = closed_ ? nullptr : find(address)) {
+  if (Buffer* const buffer = closed_ ? nullptr : directory_.find(address)) {
     streams_.see(stream);
     if (std::ranges::find(buffer->recorded, stream) == buffer->recorded.end()) {
       buffer->recorded.push_back(stream);
@@ -207,7 +124,7 @@ bool Pool::list_operands(std::span<const Reference> operands, bool nested) {
   operands_.clear();
   foreign_bytes_ = 0;
   for (const Reference& operand : operands) {
-    const auto [buffer, is_owned] = find_and_bind(operand);
+    const auto [buffer, is_owned] = directory_.bind(operand);
     if (buffer == nullptr) {
       foreign_bytes_ += operand.size;
       continue;
@@ -235,7 +152,7 @@ Hold Pool::begin(std::string_view name, std::span<const Reference> operands, Str
   auto held = lock();
   const bool nested = core_.operators.has_own();
   if (!nested) {
-    end_uses([](const Use& use) { return use.thread == std::this_thread::get_id(); });
+    directory_.end_uses([](const Use& use) { return use.thread == std::this_thread::get_id(); });
   }
   bool all_known = list_operands(operands, nested);
   for (std::optional<base::Deadline> deadline; !nested && is_contended();) {
@@ -262,7 +179,7 @@ Hold Pool::begin(std::string_view name, std::span<const Reference> operands, Str
     return Hold::kNothing;
   }
   if (!nested && config_.debug) {
-    scramble();
+    scramble(core_, quarantine_);
   }
   core_.operators.begin(name, operands_);
   if (!nested) {
@@ -280,7 +197,7 @@ Hold Pool::begin(std::string_view name, std::span<const Reference> operands, Str
 // A kernel that declares its writes may take their addresses as constants, as CUDA's foreach does.
 Hold Pool::freeze_for(std::span<const Reference> operands) noexcept {
   for (const Reference& operand : operands) {
-    if (const Buffer* const buffer = find_and_bind(operand).buffer; buffer && operand.written) {
+    if (const Buffer* const buffer = directory_.bind(operand).buffer; buffer && operand.written) {
       Tenants::of(*buffer->part.slab).open_for_stores();
     }
   }
@@ -303,7 +220,7 @@ Hold Pool::freeze(std::optional<Stream> stream, std::span<const Reference> opera
 void Pool::end(Hold hold, std::span<const Reference> results) noexcept {
   const auto held = lock();
   for (const Reference& result : results) {
-    find_and_bind(result);
+    directory_.bind(result);
   }
   if (hold == Hold::kEverything) {
     core_.residency.thaw();
@@ -314,87 +231,42 @@ void Pool::end(Hold hold, std::span<const Reference> results) noexcept {
 
 void Pool::note_use(const Reference& reference, Stream stream, bool in_backward) {
   const auto held = lock();
-  Buffer* const buffer = closed_ ? nullptr : find_and_bind(reference).buffer;
+  Buffer* const buffer = closed_ ? nullptr : directory_.bind(reference).buffer;
   if (buffer == nullptr) {
     return;
   }
   streams_.see(stream);
   core_.operators.note_use(*buffer->part.slab, plan::Access::kWrite);
-  const Use use{buffer, std::this_thread::get_id(), in_backward, core_.stepper.steps()};
-  if (buffer->uses == 0 || buffer->last_user != use.thread) {
-    const Frozen frozen(core_.residency, true);
-    uses_.push_back(use);
-    add_pin(*buffer);
-    ++buffer->uses;
-    buffer->last_user = use.thread;
-  }
-}
-
-template <typename Ends>
-void Pool::end_uses(Ends ends) noexcept {
-  std::erase_if(uses_, [&](const Use& use) {
-    if (!ends(use)) {
-      return false;
-    }
-    --use.buffer->uses;
-    use.buffer->last_user = {};
-    remove_pin(*use.buffer);
-    return true;
-  });
+  const Frozen frozen(core_.residency, true);
+  directory_.begin_use(*buffer, in_backward);
 }
 
 void Pool::end_backward() noexcept {
   const auto held = lock();
-  end_uses([](const Use& use) { return use.in_backward; });
+  directory_.end_uses([](const Use& use) { return use.in_backward; });
 }
 
 // A thread that has launched nothing for a whole step is not about to.
 void Pool::end_step() {
   const auto held = lock();
   if (!closed_) {
-    end_uses([&](const Use& use) {
+    directory_.end_uses([&](const Use& use) {
       return use.thread == std::this_thread::get_id() || use.in_backward ||
              use.step < core_.stepper.steps();
     });
     core_.end_step();
-    check_quarantine(0);
-  }
-}
-
-// What lies on the host moves too if its address was asked for.
-void Pool::scramble() {
-  check_quarantine(kQuarantinedShare);
-  std::vector<Slab*> slabs;
-  core_.residency.for_each([&](Slab& slab) {
-    if (slab.movable() && (slab.resident || !slab.mapping->watched())) {
-      slabs.push_back(&slab);
-    }
-  });
-  for (Slab* const slab : slabs) {
-    if (core_.migrator.try_raise(*slab, 0, Intent::kWrite) &&
-        core_.evictor.start_eviction(*slab, std::nullopt)) {
-      core_.residency.complete(*slab);
-    }
+    device::verify(core_, quarantine_);
   }
 }
 
 void Pool::verify() {
   const auto held = lock();
-  check_quarantine(0);
-}
-
-void Pool::check_quarantine(double share) {
-  if (const std::optional<uint32_t> label = quarantine_.release(share)) {
-    base::fail(EFAULT,
-               "something wrote to {} through a pointer that it had kept across an operator; have "
-               "that code run inside `with tiers.pin(tensor):`",
-               base::quote(journal_.labels()[*label]));
-  }
+  device::verify(core_, quarantine_);
 }
 
 bool Pool::pin(const Reference& reference, Stream stream) {
   const auto held = lock();
-  const auto [buffer, is_owned] = find_and_bind(reference);
+  const auto [buffer, is_owned] = directory_.bind(reference);
   if (buffer == nullptr) {
     return false;
   }
@@ -403,21 +275,20 @@ bool Pool::pin(const Reference& reference, Stream stream) {
   }
   const Frozen frozen(core_.residency, !is_owned);
   core_.migrator.try_raise(*buffer->part.slab, 0, Intent::kWrite);
-  add_pin(*buffer);
+  directory_.pin(*buffer);
   return true;
 }
 
 void Pool::unpin(const void* address) noexcept {
   const auto held = lock();
-  if (Buffer* const buffer = find(address);
-      buffer != nullptr && buffer->pins > buffer->uses + (buffer->owner == nullptr ? 1 : 0)) {
-    remove_pin(*buffer);
+  if (Buffer* const buffer = directory_.find(address)) {
+    directory_.unpin(*buffer);
   }
 }
 
 void Pool::set_label(const void* address, std::string_view label) noexcept {
   const auto held = lock();
-  if (const Buffer* const buffer = find(address)) {
+  if (const Buffer* const buffer = directory_.find(address)) {
     core_.set_label(*buffer->part.slab, label.substr(0, FAM_LABEL_MAX));
   }
 }
@@ -460,13 +331,13 @@ std::vector<Pool::Owned> Pool::close() {
     return {};
   }
   Residency& residency = core_.residency;
-  end_uses([](const Use&) { return true; });
+  directory_.end_uses([](const Use&) { return true; });
   residency.cancel_all();
   residency.freeze();
   drain(*device_);
   closed_ = true;
   timeline_.close();
-  streams_.forget_uses();
+  streams_.forget();
   events_.trim();
   core_.stepper.retire();
   quarantine_.clear();
@@ -475,27 +346,12 @@ std::vector<Pool::Owned> Pool::close() {
     static_cast<PinnedTier&>(residency.tier(index)).close();
   }
   residency.trim();
-
-  std::vector<const Slab*> slabs;
-  residency.for_each([&](const Slab& slab) { slabs.push_back(&slab); });
-  std::ranges::sort(slabs, {}, &Slab::serial);
-  std::vector<Owned> movable;
-  for (const Slab* const slab : slabs) {
-    for (const auto& [offset, buffer] : Tenants::of(*slab).buffers()) {
-      if (buffer.pins == 0) {
-        movable.push_back({buffer.bytes().data(), buffer.owner, buffer.part.run.size});
-      }
-    }
-  }
-  for (const Owned& buffer : movable) {
-    owners_.remember(buffer.owner);
-  }
-  return movable;
+  return directory_.list_movable();
 }
 
 bool Pool::is_on_device(const void* address) {
   const auto held = lock();
-  const Buffer* const buffer = find(address);
+  const Buffer* const buffer = directory_.find(address);
   return buffer != nullptr && buffer->part.slab->resident;
 }
 
@@ -504,7 +360,7 @@ bool Pool::is_finished() noexcept {
     return false;
   }
   const auto held = lock();
-  return buffers_ == 0;
+  return directory_.empty();
 }
 
 Device::Capacity Pool::capacity() {

@@ -16,6 +16,8 @@
 
 #include "pool/core.hpp"
 #include "pool/device/config.hpp"
+#include "pool/device/directory.hpp"
+#include "pool/device/free_queue.hpp"
 #include "pool/device/repointer.hpp"
 
 namespace fam::pool::device {
@@ -25,11 +27,7 @@ class Pool {
  public:
   static constexpr uint64_t kAlignment = 512;
 
-  struct Owned {
-    const void* address = nullptr;
-    void* owner = nullptr;
-    uint64_t size = 0;
-  };
+  using Owned = Directory::Owned;
 
   Pool(std::unique_ptr<Device> device, Owners& owners, Config config);
   Pool(const Pool&) = delete;
@@ -89,35 +87,15 @@ class Pool {
   plan::Recording recording();
 
  private:
-  struct Found {
-    Buffer* buffer = nullptr;
-    bool is_owned = false;
-  };
-  struct Use {
-    Buffer* buffer = nullptr;
-    std::thread::id thread;
-    bool in_backward = false;
-    uint64_t step = 0;
-  };
-
   // Also frees what has been queued for that.
   std::unique_lock<std::mutex> lock() noexcept;
   void release(const void* address) noexcept;
-  Buffer* find(const void* address) noexcept;
-  Found find_and_bind(const Reference& reference) noexcept;
-  void add_pin(Buffer& buffer);
-  void remove_pin(Buffer& buffer) noexcept;
   bool list_operands(std::span<const Reference> operands, bool nested);
-  bool is_contended() const;
+  [[nodiscard]] bool is_contended() const;
   Hold freeze_for(std::span<const Reference> operands) noexcept;
-  template <typename Ends>
-  void end_uses(Ends ends) noexcept;
-  void scramble();
-  void check_quarantine(double share);
 
   std::mutex mutex_;
   const std::unique_ptr<Device> device_;
-  Owners& owners_;
   Config config_;
   Usage usage_;
   Regions regions_;
@@ -127,22 +105,17 @@ class Pool {
   Timeline timeline_;
   Repointer repointer_;
   Core core_;
+  Directory directory_;
   Quarantine quarantine_;
   std::unique_ptr<Placement> withheld_;
 
   std::vector<Operators::Operand> operands_;
   uint64_t foreign_bytes_ = 0;  // of the operands that were last listed
-  std::vector<Use> uses_;       // each with a pin
   uint64_t operator_ = 0;       // counts the outermost
   std::thread::id operator_thread_;
-  uint64_t buffers_ = 0;
   uint64_t unmanaged_bytes_ = 0;
   std::atomic<bool> closed_ = false;
-
-  std::mutex freed_mutex_;  // guards the next, and is never held while another is taken
-  std::vector<const void*> freed_;
-  std::atomic<bool> has_freed_ = false;
-  std::vector<const void*> freeing_;
+  FreeQueue freed_;
 };
 
 }  // namespace fam::pool::device

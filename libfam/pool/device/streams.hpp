@@ -47,8 +47,11 @@ class Streams {
   void give_up(std::span<const std::byte> memory) noexcept { give_up(memory, std::nullopt, seen_); }
   // For the current stream.
   void take(std::span<const std::byte> memory);
-  // The device is idle.
-  void forget_uses() noexcept { given_up_.clear(); }
+  // The device is idle, and no memory will be used again.
+  void forget() noexcept {
+    seen_.clear();
+    given_up_.clear();
+  }
 
  private:
   struct Use {
