@@ -17,7 +17,13 @@ class Module:
     def __init__(self, path):
         self.path = path
         self.body = ast.parse(path.read_text()).body
-        aliases = (ALIAS.fullmatch(ast.unparse(node)) for node in self.body)
+        beside = [
+            path.with_name(f"{node.module}.py")
+            for node in self.body
+            if isinstance(node, ast.ImportFrom) and node.level == 1
+        ]
+        imported = [n for file in beside if file.exists() for n in ast.parse(file.read_text()).body]
+        aliases = (ALIAS.fullmatch(ast.unparse(node)) for node in imported + self.body)
         self.aliases = {alias[1]: alias[2] for alias in aliases if alias}
 
     def exports(self):
