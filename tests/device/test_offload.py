@@ -89,7 +89,9 @@ def test_lora_never_writes_frozen_weights_back_twice():
         moved = tiers.stats().bytes_moved - before
     # What does not fit comes in for each pass, and is dropped again without a copy.
     assert weights - BUDGET < moved < 2 * weights - BUDGET
-    del model, optimizer
+
+
+def test_lora():
     same(
         lambda model, optimizer, _: steps(model, optimizer),
         lambda: nn.Sequential(*map(LowRank, mlp(24))),

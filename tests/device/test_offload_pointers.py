@@ -261,7 +261,7 @@ def test_nccl_finds_its_operand_on_the_gpu(async_op):
 
 @pytest.fixture
 def collective():
-    """An operator of c10d that gives the work which the test chooses, and makes a buffer of its own."""
+    """An operator of c10d that gives the work which the test chooses, and makes its own buffer."""
     library = torch.library.Library("c10d", "FRAGMENT")
     library.define("famtest_(Tensor[] tensors) -> __torch__.torch.classes.c10d.Work")
 

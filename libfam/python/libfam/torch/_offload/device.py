@@ -106,7 +106,7 @@ class DeviceTiers:
             try:
                 yield
             finally:
-                # The streams that have used it may be unknown, and its next move must wait for them.
+                # The streams that used it may be unknown, and its next move must wait for them.
                 if self.session.is_open:
                     self.session.synchronize()
 

@@ -10,7 +10,6 @@ import functools
 import sys
 import types
 from collections.abc import Iterator
-from typing import Any
 
 import torch
 import torch.utils.dlpack
@@ -85,7 +84,7 @@ def _exporting_anywhere(view: Call) -> Call:
     return wrapper
 
 
-def _exporting_property(interface: Any) -> Any:
+def _exporting_property(interface: property) -> property:
     def get(tensor: torch.Tensor) -> object:
         device_shim.pin_for_good(tensor)
         return interface.__get__(tensor)
@@ -94,7 +93,7 @@ def _exporting_property(interface: Any) -> Any:
 
 
 def _noting(data_ptr: Call) -> Call:
-    """Triton takes its operands so, past the dispatcher. Plans then have them on the GPU in time."""
+    """Triton takes its operands so, past the dispatcher. Plans then fetch them in time."""
 
     @functools.wraps(data_ptr)
     def wrapper(tensor: torch.Tensor) -> object:

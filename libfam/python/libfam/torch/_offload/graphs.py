@@ -34,7 +34,9 @@ def _is_captured(graph: torch.cuda.CUDAGraph) -> bool:
 
 def require_none() -> None:
     """One that is older than a block would use, after it, the addresses that tensors had before."""
-    objects = gc.get_objects() if torch.cuda.is_initialized() else []
+    if not torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
+        return
+    objects = gc.get_objects()
     graphs = (each for each in objects if issubclass(type(each), torch.cuda.CUDAGraph))
     if count := sum(map(_is_captured, graphs)):
         raise error(

@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 Call = Callable[..., Any]
-Wrapped = tuple[object, str, Callable[[Call], Call]]  # a holder, a name in it, and its decorator
+Wrapped = tuple[object, str, Callable[[Any], object]]  # a holder, a name in it, and its decorator
 
 
 @contextlib.contextmanager
-def _wrapped(holder: object, name: str, wrap: Callable[[Call], Call]) -> Iterator[None]:
+def _wrapped(holder: object, name: str, wrap: Callable[[Any], object]) -> Iterator[None]:
     own = vars(holder).get(name)
     setattr(holder, name, wrap(getattr(holder, name)))
     try:
