@@ -18,6 +18,6 @@ import libfam
 )
 def test_graphs_are_refused_while_wrapped(holder, name):
     own = getattr(holder, name)
-    with graphs.refused(), pytest.raises(libfam.Error, match=r"CUDA graph.*outside the block"):
+    with graphs.refused(), pytest.raises(libfam.Error, match=r"CUDA graph.*after the block"):
         getattr(holder, name)(None)
     assert getattr(holder, name) is own

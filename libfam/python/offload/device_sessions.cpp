@@ -108,6 +108,7 @@ void DeviceSessions::for_each_on(int device, Visit visit) noexcept {
     if (next == sessions_.end()) {
       return;
     }
+    // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): it outlives the lock
     const Session session = *next;
     held.unlock();
     after = session->number();
