@@ -14,11 +14,11 @@ using testing::IsEmpty;
 
 class Watch : public testing::Test {
  protected:
-  Watch() {
+  void SetUp() override {
     freed.clear();
     storages_.remember(owner_);
   }
-  ~Watch() override { storages_.forget(owner_); }
+  void TearDown() override { storages_.forget(owner_); }
 
   static void note_free(void* address) { freed.push_back(address); }
 
