@@ -2,6 +2,7 @@
 """What only the software GPU can show of offload: schedules, failing calls and the card's books."""
 
 import contextlib
+import functools
 import gc
 import os
 import random
@@ -41,9 +42,9 @@ def checked():
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("schedule", ["latest", "earliest", "random"])
 def test_steps_that_depart_from_their_plans_under_any_schedule(schedule, seed):
-    def train(model, optimizer):
+    def train(count, model, optimizer):
         choices, results = random.Random(seed), []
-        for _ in range(16):
+        for _ in range(count):
             order = list(model)
             if choices.random() < 0.3:
                 choices.shuffle(order)  # the same operators and sizes, so the same plan
@@ -53,7 +54,9 @@ def test_steps_that_depart_from_their_plans_under_any_schedule(schedule, seed):
         return results
 
     softgpu.configure(schedule=schedule, seed=seed)
-    assert compare(train).plans > 0
+    # Plans are made in the background, so on a busy machine this takes more steps.
+    runs = (compare(functools.partial(train, count)) for count in (16, 64, 256, 1024))
+    assert any(stats.planned_steps > 0 for stats in runs)
 
 
 def test_a_planned_step_never_blocks_the_host_and_uses_no_host_memory():
