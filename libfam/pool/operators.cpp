@@ -143,8 +143,23 @@ void Operators::gather(Operator& op) {
   }
 }
 
-// Without a plan, a large operator's operands may lie so that the gaps between them hold neither
-// the others nor its results, which are taken to be as large as the largest.
+// A step may take a while to converge on its plan's layout.
+bool Operators::lies_as_planned(const Operator& op) const {
+  const step::Replay* const replay = stepper_.replay();
+  if (replay == nullptr || !stepper_.expected_duration(op.number)) {
+    return false;
+  }
+  return std::ranges::all_of(op.operands, [&](const Operand& operand) {
+    const Slab& slab = *operand.slab;
+    const std::optional<plan::Extent> place =
+        slab.shared ? replay->compiled()->setting.arena->shared : replay->place_of(slab);
+    return place && (!slab.resident || (place->offset <= slab.home->offset() &&
+                                        slab.home->offset() + slab.size <= place->end()));
+  });
+}
+
+// Outside a plan's layout, a large operator's operands may lie so that the gaps between them hold
+// neither the others nor its results, which are taken to be as large as the largest.
 void Operators::defragment(Operator& op) {
   const Arena* const arena = residency_.tier(0).arena();
   if (arena == nullptr) {
@@ -158,8 +173,7 @@ void Operators::defragment(Operator& op) {
   }
   // With so much room, one of the gaps is wide enough wherever they lie.
   const uint64_t room = arena->size() - withheld_;
-  if (bytes + (op.operands.size() + 1) * largest <= room || bytes > room ||
-      stepper_.expected_duration(op.number)) {
+  if (bytes + (op.operands.size() + 1) * largest <= room || bytes > room || lies_as_planned(op)) {
     return;
   }
   std::vector<Slab*> slabs;

@@ -84,6 +84,7 @@ class Operators {
   void list(Operator& op, std::span<const Operand> operands);
   void record(Operator& op);
   void gather(Operator& op);
+  [[nodiscard]] bool lies_as_planned(const Operator& op) const;
   void defragment(Operator& op);
   void raise(Slab& slab, Intent intent);
   void hold(Operator& op, Slab& slab, Intent intent);

@@ -86,7 +86,7 @@ def test_a_budget_that_holds_everything_cuts_nothing():
 
 def test_the_smallest_budget_holds_little_more_than_one_parameters_state():
     def train(model, optimizer):
-        return [step(model, optimizer, training.batch(2)) for _ in range(4)]
+        return [step(model, optimizer, training.batch(2)) for _ in range(16)]
 
     compare(train, make_optimizer=maker("AdamW", fused=True), hbm=5 * WEIGHT, strict=True)
 
