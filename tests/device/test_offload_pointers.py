@@ -205,9 +205,10 @@ def test_an_export_stays_a_view_in_the_block_and_after_it(export):
     assert torch.accelerator.memory_reserved() <= 8 * MIB, "it keeps no more of the budget"
 
 
-def test_a_parameter_that_was_exported_before_the_block_stays_where_it_is():
+@pytest.mark.parametrize("export", [torch.Tensor.detach, to_dlpack], ids=["detached", "itself"])
+def test_a_parameter_that_was_exported_before_the_block_stays_where_it_is(export):
     model, optimizer = seeded()
-    view = torch.from_dlpack(model[0][0].weight.detach())
+    view = torch.from_dlpack(export(model[0][0].weight))
     with pytest.warns(libfam.torch.OffloadWarning, match="1 tensors, such as '0.0.weight'"):  # noqa: SIM117
         with offload(model, optimizer, 56 * MIB):
             steps(model, optimizer, 2)

@@ -16,6 +16,7 @@ import torch
 from harness import DEADLINE, run
 from torch import save as save_imported_early
 from torch.utils.data import DataLoader, TensorDataset
+from torch.utils.dlpack import to_dlpack
 from training import (
     BUDGET,
     WIDTH,
@@ -149,6 +150,9 @@ ALIASES = {
     "numpy.from_dlpack": lambda tensor: torch.from_numpy(np.from_dlpack(tensor.detach())),
     "torch.from_dlpack": lambda tensor: torch.from_dlpack(tensor.detach()),
     "to_dlpack": lambda tensor: torch.from_dlpack(torch.utils.dlpack.to_dlpack(tensor.data)),
+    "to_dlpack by name, of the parameter itself": lambda tensor: torch.from_dlpack(
+        to_dlpack(tensor)
+    ),
     "a view by DLPack": lambda tensor: torch.from_dlpack(tensor.detach().t()).t(),
 }
 
@@ -170,6 +174,14 @@ def test_an_alias_of_a_parameter_never_goes_stale(make, inside):
     del alias
     with offload(model, optimizer) as tiers:
         steps(model, optimizer, 2)
+    assert tiers.stats().unmanaged_bytes == 0
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script", "error::libfam.torch.OffloadWarning")
+def test_the_references_of_a_scripted_module_are_no_exports():
+    model, optimizer = seeded(lambda: torch.jit.script(mlp()))
+    with offload(model, optimizer) as tiers:
+        steps(model, optimizer, 1)
     assert tiers.stats().unmanaged_bytes == 0
 
 

@@ -121,6 +121,7 @@ void bind_offload(nb::module_& module) {
       .def_prop_ro("is_open", &Session::is_open)
       .def_prop_ro("is_paused", &Session::is_paused)
       .def_prop_ro("unmanaged_bytes", &Session::unmanaged_bytes)
+      .def_prop_ro("held_bytes", &Session::held_bytes)
       .def("close", &Session::close, Released())
       .def("take_failure", &Session::take_failure, Released())
       .def("end_step", &Session::end_step, Released())

@@ -3,6 +3,7 @@
 
 #include <pthread.h>
 
+#include <chrono>
 #include <cstdio>
 #include <cstring>
 #include <unordered_map>
@@ -14,6 +15,11 @@ namespace {
 // PyTorch wraps a Python number in a tensor. It is an argument, and no operand.
 constexpr size_t kLargestNumber = 16;
 constexpr uint32_t kPinToRead = FAM_PIN_IN_PLACE | FAM_PIN_READ_ONLY;
+// A guest may have the GIL, which the operator that it waits for may need.
+constexpr std::chrono::seconds kGuestPatience{1};
+// A batch that arrives at another point of each step makes the steps unlike one another. Once there
+// are steps, that costs more than a smaller buffer outside the tiers does.
+constexpr size_t kSmallestOfGuests = size_t{1} << 20;
 
 struct Buffer {
   std::shared_ptr<Session> session;
@@ -21,6 +27,8 @@ struct Buffer {
   uint64_t declared_in = 0;  // the last operator that has it
   bool written = false;      // by that one
   bool pinned = false;       // by us, where it lies
+  bool settled = false;      // an array points into it, so it keeps the pin of its holds
+  uint32_t holds = 0;        // which share one more pin
 };
 
 // One for the process, because a deleter gets nothing but an address.
@@ -63,7 +71,8 @@ void for_child(Body&& body) noexcept {
 
 }  // namespace
 
-Session::Session(const Fabric& fabric, const Settings& settings) : strict_(settings.strict) {
+Session::Session(const Fabric& fabric, const Settings& settings)
+    : strict_(settings.strict), hbm_(settings.tiers.empty() ? 0 : settings.tiers[0].budget) {
   const auto options =
       detail::sized<fam_pool_options>({.tier_count = static_cast<uint32_t>(settings.tiers.size()),
                                        .tiers = settings.tiers.data(),
@@ -102,6 +111,11 @@ std::shared_ptr<Session> Session::of(const void* buffer) noexcept {
   return found != table().buffers.end() ? found->second.session : nullptr;
 }
 
+std::shared_ptr<Session> Session::only() noexcept {
+  const std::scoped_lock held(table().mutex);
+  return table().open.size() == 1 ? table().open.front() : nullptr;
+}
+
 void Session::close() {
   if (!is_open()) {
     return;
@@ -109,12 +123,26 @@ void Session::close() {
   const std::scoped_lock idle(operating_);
   // Held throughout, so that a fork sees either a pool or ordinary memory.
   const std::scoped_lock held(table().mutex);
+  // The kernel cannot wait while a buffer becomes ordinary memory. Nor could that be made up for
+  // later, when calls that nobody observes may have any buffer. So the pool stays, paused for good.
+  const bool stays = held_bytes_ > 0;
+  if (stays) {
+    ++pauses_;
+    for (auto& [address, buffer] : table().buffers) {
+      if (buffer.session.get() == this) {
+        pin(address, buffer);
+      }
+    }
+  }
   open_ = false;
   std::erase(table().open, shared_from_this());
   if (owned.get() == this && depth_ == 0) {
     owned.reset();
   }
   snapshot_.clear();
+  if (stays) {
+    return;
+  }
   unpin_all();
   // Should the next call fail, the buffers must still be good to use where they are.
   fam_pool_set_strict(pool(), 0);
@@ -197,10 +225,21 @@ Allocation Session::allocate(size_t size, bool may_fail) noexcept {
   return buffer != nullptr || !may_fail ? Allocation{buffer} : failure_.take_as_allocation();
 }
 
-void* Session::new_buffer(size_t size) noexcept {
+// Between the owner's operators, since the pool would count it as a result of the open one.
+void* Session::allocate_for_guest(size_t size) noexcept {
+  if (size == 0 || (has_stepped_ && size < kSmallestOfGuests)) {
+    return nullptr;
+  }
+  const std::unique_lock idle(operating_, kGuestPatience);
+  return idle && is_open() && !is_paused() ? new_buffer(size, false) : nullptr;
+}
+
+void* Session::new_buffer(size_t size, bool notes_failure) noexcept {
   void* address = nullptr;
   if (fam_pool_alloc(pool(), size, 0, &address) != 0) {
-    note_failure(fam_last_error());
+    if (notes_failure) {
+      note_failure(fam_last_error());
+    }
     return nullptr;
   }
   try {
@@ -235,6 +274,10 @@ bool Session::release(void* buffer) noexcept {
   held.unlock();
   if (record) {
     unpin(buffer, record.mapped());
+    if (const Buffer& freed = record.mapped(); freed.holds > 0 || freed.settled) {
+      freed.session->held_bytes_ -= freed.holds > 0 ? freed.size : 0;
+      fam_pool_unpin(freed.session->pool(), buffer);
+    }
     fam_pool_free(record.mapped().session->pool(), buffer);
   }
   return !record.empty();
@@ -250,6 +293,58 @@ void Session::between_operators(const void* buffer, void (*action)(void*), void*
   }
 }
 
+bool Session::hold(const void* buffer) noexcept {
+  const std::scoped_lock held(table().mutex);
+  const auto found = table().buffers.find(buffer);
+  if (found == table().buffers.end() || !found->second.session->is_open()) {
+    return false;
+  }
+  Buffer& record = found->second;
+  Session& session = *record.session;
+  if (record.holds == 0 && !record.settled && session.pin_to_hold(buffer, record.size) != 0) {
+    session.note_failure(fam_last_error());
+    return false;
+  }
+  session.held_bytes_ += record.holds++ == 0 ? record.size : 0;
+  return true;
+}
+
+// Behind a slow peer, all of a model's gradients may be held at once. Where HBM is short they get a
+// quarter of it, and the rest waits below. A small buffer would take its slab's others along.
+int Session::pin_to_hold(const void* buffer, size_t size) noexcept {
+  auto info = detail::sized<fam_pool_info>();
+  fam_pool_get_info(pool(), &info);
+  if (info.moves > 0 && size >= info.slab_size && held_bytes_ + size > hbm_ / 4) {
+    auto place = detail::sized<fam_buffer_info>();
+    if (fam_pool_locate(pool(), buffer, &place) == 0 && place.tier == 0) {
+      fam_pool_evict(pool(), buffer, FAM_TIER_BELOW, 0);
+    }
+  } else if (fam_pool_pin(pool(), buffer, 0) == 0) {
+    return 0;
+  }
+  return fam_pool_pin(pool(), buffer, FAM_PIN_IN_PLACE);
+}
+
+void Session::let_go(const void* buffer) noexcept {
+  const std::scoped_lock held(table().mutex);
+  const auto found = table().buffers.find(buffer);
+  if (found == table().buffers.end() || found->second.holds == 0) {
+    return;
+  }
+  if (Buffer& record = found->second; --record.holds == 0) {
+    record.session->held_bytes_ -= record.size;
+    if (!record.settled) {
+      fam_pool_unpin(record.session->pool(), buffer);
+    }
+  }
+}
+
+bool Session::settle_if_held(const void* buffer) noexcept {
+  const std::scoped_lock held(table().mutex);
+  const auto found = table().buffers.find(buffer);
+  return found != table().buffers.end() && (found->second.settled |= found->second.holds > 0);
+}
+
 // The operator will run whatever we do, and in strict mode it might fault for ever.
 void Session::note_failure(const char* message) noexcept {
   failure_.note(ENOSPC, message);
@@ -261,6 +356,7 @@ void Session::note_failure(const char* message) noexcept {
 void Session::end_step() {
   if (is_open()) {
     check(fam_pool_end_step(pool()));
+    has_stepped_ = true;
   }
 }
 

@@ -36,9 +36,12 @@ class Session : public std::enable_shared_from_this<Session> {
   static Session* of_this_thread() noexcept;
   static std::shared_ptr<Session> of(const void* buffer) noexcept;
 
+  // The one that is open, or null if none or several are.
+  static std::shared_ptr<Session> only() noexcept;
+
   Session(const Fabric& fabric, const Settings& settings);
 
-  // The buffers that remain become ordinary memory.
+  // The buffers that remain become ordinary memory. If one is held, all stay where they lie.
   void close();
   [[nodiscard]] bool is_open() const noexcept { return open_; }
   [[nodiscard]] fam_pool* pool() const noexcept { return pool_.get(); }
@@ -50,6 +53,13 @@ class Session : public std::enable_shared_from_this<Session> {
   Allocation copy_in(std::span<const std::byte> data, size_t offset) noexcept;
   static bool release(void* buffer) noexcept;
   void between_operators(const void* buffer, void (*action)(void*), void* context) noexcept;
+  static bool hold(const void* buffer) noexcept;
+  static void let_go(const void* buffer) noexcept;
+  static bool settle_if_held(const void* buffer) noexcept;
+  [[nodiscard]] uint64_t held_bytes() const noexcept { return held_bytes_; }
+
+  // For another thread's operator, of which the steps know nothing. Null means ordinary memory.
+  void* allocate_for_guest(size_t size) noexcept;
 
   std::optional<DeferredFailure::Failure> take_failure() { return failure_.take(); }
   void end_step();
@@ -69,7 +79,8 @@ class Session : public std::enable_shared_from_this<Session> {
 
   void collect(std::span<const Operand> operands);
   bool declare(const char* name) noexcept;
-  void* new_buffer(size_t size) noexcept;
+  void* new_buffer(size_t size, bool notes_failure = true) noexcept;
+  int pin_to_hold(const void* buffer, size_t size) noexcept;
   void note_failure(const char* message) noexcept;
   // These two need the table's lock.
   std::vector<std::span<std::byte>> pin_all();
@@ -77,17 +88,21 @@ class Session : public std::enable_shared_from_this<Session> {
 
   std::unique_ptr<fam_pool, detail::Closer<fam_pool_close>> pool_;
   const bool strict_;
+  const uint64_t hbm_;
   std::atomic<bool> open_ = true;
   std::atomic<bool> strictness_lifted_ = false;
+  std::atomic<bool> has_stepped_ = false;
   DeferredFailure failure_;
   std::atomic<uint64_t> unmanaged_bytes_ = 0;
-  std::atomic<uint32_t> pauses_ = 0;  // changes under the table's lock
+  // These two change under the table's lock.
+  std::atomic<uint32_t> pauses_ = 0;
+  std::atomic<uint64_t> held_bytes_ = 0;
 
   // The table's lock guards it.
   Snapshot snapshot_;
 
   // The owner holds it during an operator. Taken before the table's lock.
-  std::recursive_mutex operating_;
+  std::recursive_timed_mutex operating_;
   // Only the owner uses these.
   uint32_t depth_ = 0;
   uint64_t operator_ = 0;  // counts the outermost

@@ -29,6 +29,8 @@ from ._elements import (
     single,
     spread,
 )
+from ._offload.cpu_shim import observers
+from ._offload.holds import Hold
 from ._work import Completer, Work
 
 Tensors = Sequence[Tensor]
@@ -55,8 +57,10 @@ class _Part(NamedTuple):
 
 
 def _is_plain(tensor: Tensor) -> bool:
+    """Whether its address can be used as it is. In an offload block it needs a Hold."""
     return (
-        tensor.is_cpu
+        not observers
+        and tensor.is_cpu
         and tensor.layout is strided
         and tensor.is_contiguous()
         and not tensor.is_neg()
@@ -318,7 +322,11 @@ class Group(dist.ProcessGroup):
             if receive is not None and receive is not part.outputs[0]
         ]
 
+        # Also outside a block, since one may be entered before the call ends.
+        hold = Hold(each for call in calls for each in call[3:5] if each is not None)
+
         def copy_out() -> None:
+            hold.release()
             for flat, outputs in copies:
                 spread(flat, outputs)
 
@@ -337,6 +345,8 @@ class Group(dist.ProcessGroup):
             self._take_uncopied()()
             copy_out()
             return _FINISHED
+        if request is not None:
+            hold.ends_by(request.finished)
         if request is not None and copies and op < _calls.SEND:
             self._note_uncopied(request)
         results = results or [tensor for part in parts for tensor in part.outputs]

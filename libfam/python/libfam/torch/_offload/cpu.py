@@ -9,7 +9,7 @@ import torch
 
 from ... import _core
 from ..._errors import Error
-from . import adoption, cpu_shim
+from . import adoption, cpu_shim, holds
 from .aliases import storage_of
 from .settings import Settings
 from .state import Named, State
@@ -37,6 +37,7 @@ class CpuTiers:
         self._unmanaged_before_update = 0
         self._adopt(state)
         stack.enter_context(cpu_shim.observing())
+        stack.callback(self._close)
 
     def label(self, tensors: Sequence[Named]) -> None:
         storages = [(name, storage_of(tensor)) for name, tensor in tensors]
@@ -80,7 +81,22 @@ class CpuTiers:
                 return True
         return False
 
+    def _close(self) -> None:
+        """While it still observes, so that no collective begins unseen."""
+        held = holds.wait_for(self.session)
+        self.session.close()
+        if held:
+            self._warn(
+                "held",
+                f"unfinished calls of torch.distributed have {_core.format_size(held)} of tensors, "
+                "so the tiers stay until the block's tensors are freed; wait for them in the block",
+            )
+
     def _adopt(self, state: State) -> None:
         adoption.adopt(
-            state.tensors(), torch.device("cpu"), cpu_shim.owner, cpu_shim.adopt, self._warn
+            state.tensors(),
+            torch.device("cpu"),
+            cpu_shim.owner_to_adopt,
+            cpu_shim.adopt,
+            self._warn,
         )

@@ -5,6 +5,7 @@ import contextlib
 import ctypes
 import mmap
 import threading
+from collections.abc import Iterator
 
 import torch
 
@@ -16,10 +17,15 @@ LIBRARY = shims.library("cpu.cpp")
 _SIGNATURES: shims.Signatures = {
     "install": (None, ctypes.c_void_p),
     "export": (ctypes.c_bool, ctypes.c_void_p),
+    "hold": (ctypes.c_void_p, ctypes.c_void_p),
+    "let_go": (None, ctypes.c_void_p),
+    "poll": (None,),
+    "is_own": (ctypes.c_bool, ctypes.c_void_p),
     "copy_out": (None, ctypes.c_void_p, ctypes.c_void_p),
 }
 _calls: shims.Calls = {}
 _loading = threading.Lock()
+observers: list[None] = []  # one for each open block
 
 
 def load() -> None:
@@ -31,12 +37,37 @@ def load() -> None:
             _calls.update(calls)
 
 
-def observing() -> contextlib.AbstractContextManager[None]:
-    return shims.observing(_calls)
+@contextlib.contextmanager
+def observing() -> Iterator[None]:
+    observers.append(None)
+    try:
+        with shims.observing(_calls):
+            yield
+    finally:
+        observers.pop()
 
 
 def owner(storage: torch.UntypedStorage) -> Owner:
     return Owner(_calls["owner"](storage._cdata)) if _calls else Owner.OTHER
+
+
+def owner_to_adopt(storage: torch.UntypedStorage) -> Owner:
+    """What a thread made as another block's guest moves on to its own."""
+    found = owner(storage)
+    return Owner.TORCH if found == Owner.BLOCK and not _calls["is_own"](storage._cdata) else found
+
+
+def hold(storage: torch.UntypedStorage) -> int | None:
+    """Gives what let_go() needs, if an open block has the storage."""
+    return _calls["hold"](storage._cdata) if observers else None
+
+
+def let_go(buffer: int) -> None:
+    _calls["let_go"](buffer)
+
+
+def poll() -> None:
+    _calls["poll"]()
 
 
 def adopt(storage: torch.UntypedStorage, name: str) -> None:

@@ -109,28 +109,24 @@ _WRAPPED: list[Wrapped] = [
     (torch.UntypedStorage, "_write_file", _copying),
     (torch.Tensor, "numpy", _exporting),
     (torch.Tensor, "__dlpack__", _exporting_anywhere),
-    (torch, "to_dlpack", _exporting_anywhere),
-    (torch.utils.dlpack, "to_dlpack", _exporting_anywhere),
 ]
 
-guarded = Wrappers(_WRAPPED).installed
-_on_device = Wrappers(
-    [
-        (torch.Tensor, "data_ptr", _noting),
-        (torch.Tensor, "__cuda_array_interface__", _exporting_property),
-    ]
-)
 
-
-@contextlib.contextmanager
-def guarded_on_device() -> Iterator[None]:
-    """Inside guarded(). It also wraps to_dlpack in each module that has imported it by name."""
-    imported: list[Wrapped] = [
+def _names_of_to_dlpack() -> list[Wrapped]:
+    """PyTorch's own, and those in each module that has imported it by name."""
+    return [
         (module, name, _exporting_anywhere)
         for module in list(sys.modules.values())
         if type(module) is types.ModuleType and module.__name__ != __name__
         for name, value in list(vars(module).items())
         if value is _TO_DLPACK
     ]
-    with _on_device.installed(), Wrappers(imported).installed():
-        yield
+
+
+guarded = Wrappers(lambda: _WRAPPED + _names_of_to_dlpack()).installed
+guarded_on_device = Wrappers(
+    [
+        (torch.Tensor, "data_ptr", _noting),
+        (torch.Tensor, "__cuda_array_interface__", _exporting_property),
+    ]
+).installed

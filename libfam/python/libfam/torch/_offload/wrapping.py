@@ -26,8 +26,9 @@ def _wrapped(holder: object, name: str, wrap: Callable[[Any], object]) -> Iterat
 class Wrappers:
     """Every thread sees them. A call must be in one set only, since sets end in any order."""
 
-    def __init__(self, calls: Iterable[Wrapped]) -> None:
-        self._calls = list(calls)
+    def __init__(self, calls: Iterable[Wrapped] | Callable[[], Iterable[Wrapped]]) -> None:
+        """A function is asked at each installation, for libraries that may be imported later."""
+        self._calls = calls if callable(calls) else list(calls).copy
         self._lock = threading.Lock()  # guards the next two
         self._users = 0
         self._installed = contextlib.ExitStack()
@@ -37,7 +38,7 @@ class Wrappers:
         try:
             with self._lock:
                 self._users += 1
-                for call in self._calls if self._users == 1 else []:
+                for call in self._calls() if self._users == 1 else []:
                     self._installed.enter_context(_wrapped(*call))
             yield
         finally:

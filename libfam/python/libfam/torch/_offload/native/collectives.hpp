@@ -7,11 +7,11 @@
 #include <torch/csrc/distributed/c10d/Work.hpp>
 
 #include <atomic>
+#include <functional>
 #include <list>
 #include <mutex>
 #include <vector>
 
-#include "device_runtime.hpp"
 #include "operators.hpp"
 
 namespace fam::offload {
@@ -20,11 +20,24 @@ class Collectives {
  public:
   struct Pin {
     c10::Storage storage;  // so that the address stays its own
-    uint64_t block = 0;
+    uint64_t block = 0;    // on a device
     const void* address = nullptr;
   };
 
-  explicit Collectives(DeviceRuntime& runtime) : runtime_(runtime) {}
+  // What says that a work has ended, beside the work itself.
+  enum class Sign : uint8_t {
+    kNothing,  // a device's future is complete as soon as the kernels are queued
+    kFuture,   // Gloo completes it first, and whoever waited for it may go on at once
+  };
+
+  Collectives(std::function<void(const Pin&)> unpin, Sign sign)
+      : unpin_(std::move(unpin)), sign_(sign) {}
+
+  static bool includes(const c10::OperatorHandle& handle) {
+    return handle.schema().name().starts_with("c10d::");
+  }
+
+  [[nodiscard]] bool any() const { return any_.load(std::memory_order_relaxed); }
 
   // The operator has returned. One that was asynchronous and gave no work keeps its pins for as
   // long as its tensors live.
@@ -36,8 +49,9 @@ class Collectives {
       });
     }
     if (work && !pins.empty()) {
+      auto future = sign_ == Sign::kFuture ? future_of(*work) : nullptr;
       const std::scoped_lock held(mutex_);
-      pending_.push_back({++launched_, std::move(work), std::move(pins)});
+      pending_.push_back({++launched_, std::move(work), std::move(future), std::move(pins)});
       any_ = true;
     } else if (is_synchronous) {
       unpin(pins);
@@ -47,7 +61,7 @@ class Collectives {
   // Asks up to the first that has not ended, and that one last the next time. No lock is held while
   // a work is asked or dropped, since one of Python's takes the interpreter's.
   void poll(bool all = false) {
-    if (!any_.load(std::memory_order_relaxed)) {
+    if (!any()) {
       return;
     }
     std::list<Pending> polled = take();
@@ -56,7 +70,7 @@ class Collectives {
       polled.erase(std::ranges::min_element(polled, {}, &Pending::number));
     }
     for (size_t left = polled.size(); left > 0; --left) {
-      if (has_ended(*polled.front().work)) {
+      if (has_ended(polled.front())) {
         unpin(polled.front().pins);
         polled.pop_front();
       } else {
@@ -81,6 +95,7 @@ class Collectives {
   struct Pending {
     uint64_t number = 0;
     c10::intrusive_ptr<c10d::Work> work;
+    c10::intrusive_ptr<c10::ivalue::Future> future;
     std::vector<Pin> pins;
   };
 
@@ -90,9 +105,17 @@ class Collectives {
     return std::exchange(pending_, {});
   }
 
-  static bool has_ended(c10d::Work& work) {
+  static c10::intrusive_ptr<c10::ivalue::Future> future_of(c10d::Work& work) {
     try {
-      return work.isCompleted();
+      return c10d::isP2POp(work.retrieveOpType()) ? nullptr : work.getFuture();
+    } catch (const std::exception&) {
+      return nullptr;  // a backend need not have futures
+    }
+  }
+
+  static bool has_ended(const Pending& pending) {
+    try {
+      return (pending.future && pending.future->completed()) || pending.work->isCompleted();
     } catch (const std::exception&) {
       return false;  // whoever waits for it hears why
     }
@@ -100,11 +123,12 @@ class Collectives {
 
   void unpin(const std::vector<Pin>& pins) {
     for (const Pin& pin : pins) {
-      runtime_.unpin(pin.block, pin.address);
+      unpin_(pin);
     }
   }
 
-  DeviceRuntime& runtime_;
+  const std::function<void(const Pin&)> unpin_;
+  const Sign sign_;
   std::mutex mutex_;
   std::list<Pending> pending_;
   uint64_t launched_ = 0;

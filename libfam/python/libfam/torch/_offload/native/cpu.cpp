@@ -4,11 +4,14 @@
 // file.
 #include <c10/core/CPUAllocator.h>
 #include <c10/core/alignment.h>
+#include <c10/core/impl/COW.h>
 
 #include <cstring>
 #include <memory>
+#include <mutex>
 #include <vector>
 
+#include "collectives.hpp"
 #include "operators.hpp"
 #include "runtime.hpp"
 
@@ -17,6 +20,17 @@ namespace {
 
 Runtime* runtime = nullptr;
 c10::Allocator* ordinary = nullptr;  // the one that ours displaced
+Collectives* collectives = nullptr;  // never destroyed, since its works may need the interpreter
+
+// A collective that this thread is starting. Its backend may give the kernel whatever is allocated
+// meanwhile, so that is ordinary memory.
+struct Launch final : at::ObserverContext {
+  std::vector<Collectives::Pin> pins;
+};
+thread_local Launch* launch = nullptr;
+
+// A storage is either held or exported, so that no backend gets the address that an export leaves.
+std::mutex repointing;
 
 // oneDNN frees through whichever allocator is current, so this gets ordinary memory too.
 void release(void* buffer) {
@@ -30,7 +44,8 @@ void release(void* buffer) {
 class Allocator final : public c10::Allocator {
  public:
   c10::DataPtr allocate(size_t size) override {
-    const auto [buffer, failure, _] = runtime->allocate(size, !UpdateScope::is_open());
+    const auto [buffer, failure, _] =
+        launch != nullptr ? Allocation{} : runtime->allocate(size, !UpdateScope::is_open());
     TORCH_CHECK_WITH(OutOfMemoryError, failure == nullptr, failure);
     if (buffer == nullptr) {
       return ordinary->allocate(size);
@@ -55,6 +70,9 @@ const void* buffer_of(c10::StorageImpl& storage) {
 }
 
 Role role_of(const c10::OperatorHandle& handle) {
+  if (Collectives::includes(handle)) {
+    return Role::kCollective;
+  }
   // On the CPU a foreach operator is a loop. As one operator it would need the whole model in HBM.
   if (touches_no_data(handle, c10::DispatchKey::CPU) ||
       handle.schema().name().starts_with("aten::_foreach_")) {
@@ -63,14 +81,44 @@ Role role_of(const c10::OperatorHandle& handle) {
   return is_factory(handle) ? Role::kFactory : Role::kKernel;
 }
 
-void add_operands(const c10::IValue& argument, bool written, std::vector<Operand>& operands) {
+template <typename Visit>
+void for_each_storage(const c10::IValue& argument, const Visit& visit) {
   for_each_leaf(argument, [&](const c10::IValue& value) {
     if (value.isTensor() && value.toTensor().defined() && value.toTensor().is_cpu() &&
         value.toTensor().has_storage()) {
-      c10::StorageImpl& storage = storage_of(value.toTensor());
-      operands.push_back({buffer_of(storage), size_of(storage), written});
+      visit(storage_of(value.toTensor()));
     }
   });
+}
+
+// Gives the buffer, or null if no open block has the storage.
+const void* hold(c10::StorageImpl& storage) {
+  if (c10::impl::cow::is_cow_data_ptr(storage._mutable_data_ptr_no_checks())) {
+    storage.mutable_data();  // as the backend will, and the result is what must be held
+  }
+  if (buffer_of(storage) == nullptr || !runtime->is_managed(buffer_of(storage))) {
+    return nullptr;
+  }
+  const std::scoped_lock held(repointing);
+  const void* const buffer = buffer_of(storage);
+  return runtime->hold(buffer) ? buffer : nullptr;
+}
+
+// It is no operator of the pool's, since it lasts for longer, and any thread may start it.
+std::unique_ptr<at::ObserverContext> begin_launch(const at::RecordFunction& function,
+                                                  const Traits& traits) {
+  auto begun = std::make_unique<Launch>();
+  for_each_argument(function, traits, [&](const c10::IValue& argument, bool) {
+    for_each_storage(argument, [&](c10::StorageImpl& storage) {
+      if (const void* const buffer = hold(storage)) {
+        begun->pins.push_back(
+            {.storage = c10::Storage(c10::intrusive_ptr<c10::StorageImpl>::reclaim_copy(&storage)),
+             .address = buffer});
+      }
+    });
+  });
+  launch = begun.get();
+  return begun;
 }
 
 struct Begun final : at::ObserverContext {};
@@ -80,14 +128,22 @@ std::unique_ptr<at::ObserverContext> on_start(const at::RecordFunction& function
     return UpdateScope::of(function);
   }
   const Traits* const traits = traits_of<role_of>(function);
-  if (traits == nullptr || traits->role == Role::kTransparent) {
+  if (traits == nullptr || traits->role == Role::kTransparent || launch != nullptr) {
     return nullptr;
+  }
+  if (collectives->any() && runtime->serves_this_thread()) {
+    collectives->poll(true);  // all, since this operator may need any one's tensors in HBM
+  }
+  if (traits->role == Role::kCollective) {
+    return begin_launch(function, *traits);
   }
   thread_local std::vector<Operand> operands;
   operands.clear();
   if (traits->role == Role::kKernel) {
     for_each_argument(function, *traits, [](const c10::IValue& argument, bool written) {
-      add_operands(argument, written, operands);
+      for_each_storage(argument, [&](c10::StorageImpl& storage) {
+        operands.push_back({buffer_of(storage), size_of(storage), written});
+      });
     });
   }
   auto begun = std::make_unique<Begun>();
@@ -98,10 +154,20 @@ std::unique_ptr<at::ObserverContext> on_start(const at::RecordFunction& function
 void on_end(const at::RecordFunction& function, at::ObserverContext* begun) {
   if (begun != nullptr && function.scope() == at::RecordScope::USER_SCOPE) {
     UpdateScope::close();
+  } else if (begun != nullptr && begun == launch) {
+    // On the CPU, only a call that has ended or failed gives no work.
+    collectives->launched(function, std::move(std::exchange(launch, nullptr)->pins), true);
   } else if (begun != nullptr) {
     runtime->end();
   }
 }
+
+// One callback serves all blocks.
+struct Observation {
+  std::mutex mutex;
+  size_t blocks = 0;
+  at::CallbackHandle handle = 0;
+} observation;
 
 // Kernels choose their path by alignment, and a mapped checkpoint's tensors may have any.
 size_t misalignment(const void* data) {
@@ -123,8 +189,12 @@ struct Export {
 
 void finish_export(void* context) {
   auto& [storage, result] = *static_cast<Export*>(context);
+  const std::scoped_lock held(repointing);
   if (buffer_of(*storage) == nullptr) {
     return;  // another thread was first
+  }
+  if (runtime->settle_if_held(buffer_of(*storage))) {
+    return;  // a collective has its address
   }
   c10::DataPtr& data = storage->_mutable_data_ptr_no_checks();
   std::byte* const target =
@@ -153,19 +223,42 @@ extern "C" {
 void fam_torch_install(Runtime* given) {
   runtime = given;
   ordinary = c10::GetCPUAllocator();
+  collectives = new Collectives([](const auto& pin) { runtime->let_go(pin.address); },
+                                Collectives::Sign::kFuture);
   allocator = new Allocator;
   c10::SetCPUAllocator(allocator, UINT8_MAX);
 }
 
-// Observes the calling thread's operators, until the handle is given to fam_torch_unobserve().
+// Observes every thread's operators, until the handle is given to fam_torch_unobserve().
 uint64_t fam_torch_observe() {
-  return at::addThreadLocalCallback(
-      at::RecordFunctionCallback(on_start, on_end)
-          .needsInputs(true)
-          .scopes({at::RecordScope::FUNCTION, at::RecordScope::USER_SCOPE}));
+  const std::scoped_lock held(observation.mutex);
+  if (observation.blocks++ == 0) {
+    observation.handle = at::addGlobalCallback(
+        at::RecordFunctionCallback(on_start, on_end)
+            .needsInputs(true)
+            .needsOutputs(true)
+            .scopes({at::RecordScope::FUNCTION, at::RecordScope::USER_SCOPE}));
+  }
+  return observation.handle;
 }
 
-void fam_torch_unobserve(uint64_t handle) { at::removeCallback(handle); }
+void fam_torch_unobserve(uint64_t handle) {
+  std::unique_lock held(observation.mutex);
+  if (--observation.blocks == 0) {
+    at::removeCallback(handle);
+    held.unlock();
+    collectives->close();
+  }
+}
+
+// For a backend that bypasses the dispatcher. Gives null, or what to give to fam_torch_let_go().
+const void* fam_torch_hold(c10::StorageImpl* storage) { return hold(*storage); }
+void fam_torch_let_go(const void* buffer) { runtime->let_go(buffer); }
+
+// Lets go of the tensors of the collectives that have ended.
+void fam_torch_poll() { collectives->poll(true); }
+
+bool fam_torch_is_own(c10::StorageImpl* storage) { return runtime->is_own(buffer_of(*storage)); }
 
 // 0 if PyTorch did not allocate the storage's memory, 1 if it did, 2 if an open block has it.
 int fam_torch_owner(c10::StorageImpl* storage) {
@@ -190,9 +283,11 @@ const char* fam_torch_adopt(c10::StorageImpl* storage) {
   return failure;
 }
 
-// Moves a storage's bytes from a pool to ordinary memory. Returns false for lack of that.
+// Moves a storage's bytes from a pool to ordinary memory, or keeps them where a collective has
+// them. Returns false for lack of memory.
 bool fam_torch_export(c10::StorageImpl* storage) {
   try {
+    collectives->poll(true);
     const size_t offset = misalignment(storage->_mutable_data_ptr_no_checks().get());
     Export job{storage, std::make_unique<Exported>()};
     job.result->memory = ordinary->allocate(offset + storage->nbytes());

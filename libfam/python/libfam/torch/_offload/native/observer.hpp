@@ -9,6 +9,7 @@
 
 #include "backend.hpp"
 #include "collectives.hpp"
+#include "device_runtime.hpp"
 #include "storages.hpp"
 
 namespace fam::offload {
@@ -16,7 +17,11 @@ namespace fam::offload {
 class Observer {
  public:
   Observer(DeviceRuntime& runtime, Backend& backend)
-      : runtime_(runtime), backend_(backend), type_(backend.type()), collectives_(runtime) {}
+      : runtime_(runtime),
+        backend_(backend),
+        type_(backend.type()),
+        collectives_([&runtime](const auto& pin) { runtime.unpin(pin.block, pin.address); },
+                     Collectives::Sign::kNothing) {}
 
   // Whether the calling thread's next allocation may raise.
   static bool may_fail() { return !UpdateScope::is_open() && thread().tuned == 0; }
@@ -107,7 +112,7 @@ class Observer {
   // Another library's operator may launch kernels however it was registered.
   static Role role_of(const c10::OperatorHandle& handle) {
     const std::string& name = handle.schema().name();
-    if (name.starts_with("c10d::")) {
+    if (Collectives::includes(handle)) {
       return Role::kCollective;
     }
     if (!name.starts_with("aten::")) {

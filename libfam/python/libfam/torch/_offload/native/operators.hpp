@@ -18,11 +18,11 @@ enum class Role {
   kTransparent,  // touches no data itself; the operators that it calls do
   kFactory,      // takes only shapes and types from its arguments
   kKernel,
-  // Only on a device:
-  kAllocator,   // returns memory that it has not filled, to a caller who may hold raw pointers
-  kTuned,       // a kernel that takes another algorithm, and so other bits, if an allocation fails
   kCollective,  // goes on using its operands after it has returned
-  kAlias,       // gives its operand's address to another storage
+  // Only on a device:
+  kAllocator,  // returns memory that it has not filled, to a caller who may hold raw pointers
+  kTuned,      // a kernel that takes another algorithm, and so other bits, if an allocation fails
+  kAlias,      // gives its operand's address to another storage
 };
 
 struct Traits {

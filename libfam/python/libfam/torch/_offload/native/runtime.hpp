@@ -21,9 +21,12 @@ struct Allocation {
   bool is_out_of_memory = true;
 };
 
-// Calls concern the calling thread's offload block, or that of the buffer which they name.
+// Calls concern the calling thread's offload block, or that of the buffer which they name. A thread
+// of Python's that has no block is a guest of the process's, if only one is open.
 class Runtime {
  public:
+  // Whether the calling thread has an open block, or is a guest of one.
+  virtual bool serves_this_thread() noexcept = 0;
   // Begins an operator, or a part of the one that is open. If it returns true, end() must follow.
   virtual bool begin(const char* name, const Operand* operands, size_t count) noexcept = 0;
   virtual void end() noexcept = 0;
@@ -37,6 +40,16 @@ class Runtime {
   virtual Allocation copy_in(const void* data, size_t size, size_t offset) noexcept = 0;
   // Whether the buffer's block is open, so that it may move.
   virtual bool is_managed(const void* buffer) noexcept = 0;
+  // Whether that block is the calling thread's own.
+  virtual bool is_own(const void* buffer) noexcept = 0;
+
+  // Keeps a buffer in place and open to system calls until let_go(), even if its block closes.
+  // False if no open block has it.
+  virtual bool hold(const void* buffer) noexcept = 0;
+  virtual void let_go(const void* buffer) noexcept = 0;
+  // If it is held, or was at an earlier call, it stays so until its block closes.
+  virtual bool settle_if_held(const void* buffer) noexcept = 0;
+
   // Calls `action` while the buffer is accessible where it lies, and no other thread runs an
   // operator of its block.
   virtual void between_operators(const void* buffer, void (*action)(void*),
