@@ -6,6 +6,7 @@ import ctypes
 import os
 import pickle
 import threading
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import libfam.torch
@@ -205,6 +206,23 @@ def test_views_and_a_finished_graph_do_not_keep_parameters_out():
         steps(model, optimizer, 2)
     assert tiers.stats().unmanaged_bytes == 0
     assert state["1.0.weight"].data_ptr() == rows[1].data_ptr() == model[1][0].weight.data_ptr()
+
+
+@pytest.mark.parametrize("exported", [False, True])
+def test_an_unfinished_graph_keeps_no_parameter_out_and_hides_no_export(exported):
+    def run(block):
+        model, optimizer = seeded(lambda: mlp(middle=lambda: torch.nn.LayerNorm(WIDTH)))
+        loss = loss_of(model) + loss_of(model)
+        view = torch.from_dlpack(to_dlpack(model[1][1].weight)) if exported else None
+        with block(model, optimizer):
+            loss.backward()
+            optimizer.step()
+        return state_of(model, optimizer), bits(view)
+
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", libfam.torch.OffloadWarning)
+        assert run(offload) == run(lambda *_: torch.enable_grad())
+    assert [": 1 tensors" in str(each.message) for each in caught] == [True] * exported
 
 
 def test_lazy_clones_keep_their_values(strict):

@@ -16,6 +16,7 @@ import torch
 from torch.nn.parallel import DistributedDataParallel
 
 from . import holds
+from .saved import saved_for_backward
 
 _CPU = torch.device("cpu")
 
@@ -93,14 +94,20 @@ def _search(wanted: Sequence[Users], known: collections.Counter[int]) -> None:
     """Adds the tensors that Python has, and the references that are harmless."""
     by_storage = {users.storage._cdata: users for users in wanted}
     device = wanted[0].storage.device
+    tensors: list[torch.Tensor] = []
     with torch._C.DisableTorchFunctionSubclass():
         for value in gc.get_objects():
-            if issubclass(type(value), torch.nn.Module):
+            if issubclass(type(value), torch.Tensor):
+                tensors.append(value)
+            elif issubclass(type(value), torch.nn.Module):
                 known.update(tensor._cdata for tensor in _kept_by(value))
-            storage = storage_of(value, device) if issubclass(type(value), torch.Tensor) else None
+        saved = list(saved_for_backward(tensors, {key for each in wanted for key in each.tensors}))
+        known.update(tensor._cdata for tensor in saved)
+        for tensor in tensors + saved:
+            storage = storage_of(tensor, device)
             if storage is not None and (users := by_storage.get(storage._cdata)):
-                users.add(value)
-                users.add(value if value._base is None else value._base)
+                users.add(tensor)
+                users.add(tensor if tensor._base is None else tensor._base)
 
 
 def pointed_into(everyone: Sequence[Users], gradients: set[int]) -> set[Users]:
