@@ -4,6 +4,7 @@
 import importlib
 
 MODULES = ("backward", "backward_refusals", "loops", "models", "refusals", "slices")
+MODULES += ("frameworks", "model_kinds", "safetensors")
 # Of the tests of boundaries, these apply. test_offload.py has its own for saving and leaving.
 BOUNDARIES = (
     "test_save_and_resume",
@@ -18,6 +19,10 @@ ONLY_ON_THE_CPU = {
     "test_a_sparse_gradient_among_dense_ones",
     "test_data_parallel_wrappers",
     "test_several_compute_threads",
+    "test_fsdp2",
+    # Compiled models are refused on a GPU.
+    "test_a_compiled_model",
+    "test_what_inductor_allocates_is_in_the_budget",
     # A GPU has no arrays, no file tiers and no touches.
     "test_a_function_that_goes_through_numpy",
     "test_a_file_tier_on_a_full_disk",

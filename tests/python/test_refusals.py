@@ -14,7 +14,6 @@ from harness import environment, run
 from training import (
     BUDGET,
     batch,
-    bits,
     compare,
     mlp,
     offload,
@@ -80,22 +79,6 @@ def test_arguments_of_the_wrong_type():
     ]:
         with pytest.raises(TypeError, match=text):
             libfam.torch.offload(*arguments, **options)
-
-
-def test_a_model_on_another_device():
-    model, optimizer = seeded()
-    model[3].to("meta")
-    before = bits(model[:3].state_dict())
-    with pytest.raises(ValueError, match=r"'3\.0\.weight' is on the device 'meta'"):
-        offload(model, optimizer).__enter__()
-    assert bits(model[:3].state_dict()) == before
-
-
-@pytest.mark.parametrize("compile", [torch.compile, lambda model: model[2].compile() or model])
-def test_a_compiled_model_is_refused_by_name(compile):
-    model, optimizer = seeded()
-    with pytest.raises(libfam.Error, match=r"torch\.compile is not supported"):
-        offload(compile(model), optimizer).__enter__()
 
 
 def test_nested_and_concurrent_blocks():

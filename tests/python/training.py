@@ -95,6 +95,11 @@ def offload(model, optimizer, hbm=BUDGET, **options):
     return libfam.torch.offload(model, optimizer, hbm, **{"slab": SLAB} | options)
 
 
+def labels(tiers, directory):
+    tiers.save_recording(directory / "recording")
+    return (directory / "recording").read_bytes()
+
+
 def compare(train=steps, make_model=mlp, make_optimizer=adam, *, warns=None, **options):
     """Trains twice from one seed, and returns the statistics of the run that was offloaded."""
 

@@ -15,13 +15,15 @@ from torch.optim import Optimizer
 from ... import _core
 from ..._errors import Error, error
 from ..._tier import Tier
-from . import accelerators, escapes, slices
+from . import accelerators, escapes, safetensors_writer, slices
 from .backward.updater import Updater, updating
 from .cpu import CpuTiers
 from .device import DeviceTiers
+from .optimizers import unwrapped
 from .settings import Policy, Settings, TierOptions, Update
-from .state import Named, State
+from .state import State
 from .stats import Stats
+from .steps import Steps
 
 _claims_lock = threading.Lock()
 _claimed: set[int] = set()  # the ids of the models and parameters that open blocks have
@@ -60,10 +62,6 @@ def _size(what: str, size: int | str) -> int:
         raise error(errno.EINVAL, f"{what}: {cause.strerror}") from None
 
 
-def _label_for(name: str) -> str:
-    return ascii(name)[1:-1]
-
-
 def _options_of(tier: Tier) -> TierOptions:
     link = 0 if tier.link is None else _size("a tier's link", tier.link)
     return tier.kind, _size("a tier's budget", tier.budget), tier.node, tier.directory, link
@@ -97,37 +95,34 @@ class Offload:
         self._updater: Updater | None = None
         self._cleanup = contextlib.ExitStack()
         self._warned: set[str] = set()
-        self._is_labelled = False
-        self._gradients: list[Named] = []  # each one's label, and its parameter
+        self._steps: Steps | None = None
 
     def __enter__(self) -> Self:
         state, settings = self._state, self._settings
         if state is None or self._tiers is not None:
             raise error(errno.EBUSY, "this offload block was entered before; call offload() again")
-        state.check()
         with contextlib.ExitStack() as stack:
             stack.enter_context(_claim(state))
             device = _device_for(state, settings.device)
             stack.enter_context(escapes.guarded())
+            stack.enter_context(safetensors_writer.installed())
             stack.enter_context(slices.within(settings.hbm, device.type))
             if device.type == "cpu":
                 self._tiers = CpuTiers(state, settings, self._warn, stack)
             else:
                 self._tiers = DeviceTiers(state, settings, self._warn, stack, device)
             self._raise_failure()
-            self._label(state)
-            for optimizer in state.optimizers:
-                stack.enter_context(optimizer.register_step_pre_hook(self._before_update))
-                stack.enter_context(optimizer.register_step_post_hook(self._after_update))
+            steps = Steps(state, self._tiers, self._raise_failure, self._end_step, self._warn)
+            self._steps = stack.enter_context(steps.following())
             if settings.update == "backward":
-                self._updater = stack.enter_context(updating(state, self._update_in_backward))
+                self._updater = stack.enter_context(updating(state, steps.update_in_backward))
             self._cleanup = stack.pop_all()
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         was_open = self._opened().session.is_open  # it is not in a forked child
         self._cleanup.close()
-        updater, self._updater, self._state, self._gradients = self._updater, None, None, []
+        updater, self._updater, self._state, self._steps = self._updater, None, None, None
         if kind is None and was_open:
             if updater is not None:
                 updater.check_stepped()
@@ -141,7 +136,8 @@ class Offload:
     def step(self) -> None:
         """End a step of a loop that has no optimizer, such as one of inference."""
         self._raise_failure()
-        self._end_step()
+        if self._steps is not None:
+            self._steps.end_by_hand()
 
     def paused(self) -> contextlib.AbstractContextManager[None]:
         """A context in which nothing moves, so that system calls may use any tensor's address."""
@@ -165,51 +161,11 @@ class Offload:
             raise error(errno.EINVAL, "the offload block has not begun; use it in a `with`")
         return self._tiers
 
-    @contextlib.contextmanager
-    def _update_in_backward(self) -> Iterator[None]:
-        self._opened().begin_update()
-        yield
-        self._opened().end_update()
-
-    def _before_update(self, *_: object) -> None:
-        tiers = self._opened()
-        self._raise_failure()
-        tiers.begin_update()
-        tiers.label_gradients(
-            [
-                (label, gradient)
-                for label, parameter in self._gradients
-                if type(gradient := parameter.grad) is torch.Tensor
-                and gradient.layout == torch.strided
-            ]
-        )
-
-    def _after_update(self, optimizer: Optimizer, *_: object) -> None:
-        tiers, state = self._opened(), self._state
-        tiers.end_update()
-        if state is None or not tiers.session.is_open or optimizer is not state.optimizers[-1]:
-            return
-        if tiers.session.is_paused:
-            self._warn(
-                "paused",
-                "a step ran during paused(), outside the budget; see to it that "
-                "no thread trains then, or save with torch.save, which needs no pause",
-            )
-        # An optimizer makes its state in its first update.
-        if tiers.end_step(state) or not self._is_labelled:
-            self._is_labelled = True
-            self._label(state)
-        self._end_step()
-
     def _end_step(self) -> None:
         session = self._opened().session
         session.end_step()
         if session.is_open:
             self._warn_of_excess()
-
-    def _label(self, state: State) -> None:
-        self._opened().label([(_label_for(name), tensor) for name, tensor in state.tensors()])
-        self._gradients = [(_label_for(f"{n}.grad"), p) for n, p in state.parameters() if p.is_leaf]
 
     def _raise_failure(self) -> None:
         if failure := self._opened().session.take_failure():
@@ -252,7 +208,8 @@ def offload(
 ) -> Offload:
     """Keep a model on the CPU or on a GPU within `hbm`, for the length of a `with` block.
 
-    optimizer: a step ends with its `step()`, or with that of the last of several.
+    optimizer: a step ends with its `step()`, or with that of the last of several. By default
+        the block finds those that update the model.
     strict: raise if an operator does not fit. On the CPU, make tensors outside HBM inaccessible.
     lower: the tiers below HBM, fastest first. By default, the machine's ordinary memory.
     policy: "planned" moves ahead of need; "swap" and "lru" move on demand.
@@ -267,7 +224,7 @@ def offload(
     optimizers = [] if optimizer is None else [optimizer]
     if isinstance(optimizer, list | tuple):
         optimizers = list(optimizer)
-    checked = [each for each in optimizers if isinstance(each, Optimizer)]
+    checked = [unwrapped(each) for each in optimizers if isinstance(each, Optimizer)]
     if len(checked) != len(optimizers):
         raise TypeError("the optimizer is none of torch.optim's; give an Optimizer, or a list")
     if lower is None:

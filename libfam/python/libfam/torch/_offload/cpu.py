@@ -9,9 +9,10 @@ import torch
 
 from ... import _core
 from ..._errors import Error
-from . import adoption, cpu_shim, holds
+from . import adoption, cpu_shim, holds, loading, undispatched
 from .aliases import storage_of
 from .settings import Settings
+from .shims import Owner
 from .state import Named, State
 
 
@@ -31,13 +32,23 @@ class CpuTiers:
             fabric, settings.tiers, settings.slab, settings.policy, settings.strict
         )
         stack.callback(self.session.close)
-        self._warn = warn
+        self._warn, self._hbm = warn, settings.hbm
         self._thread = threading.get_ident()
         self._unmanaged_in_updates = 0  # of this step
         self._unmanaged_before_update = 0
-        self._adopt(state)
+        self._adopt(state.tensors())
         stack.enter_context(cpu_shim.observing())
         stack.callback(self._close)
+        stack.enter_context(undispatched.declared())
+        stack.enter_context(loading.offered_to(self._adopt_loaded))
+
+    def computes(self, device: torch.device) -> bool:
+        """Whether it has what the calling thread computes there."""
+        return device.type == "cpu" and threading.get_ident() == self._thread
+
+    def has(self, tensor: torch.Tensor) -> bool:
+        storage = storage_of(tensor) if self.computes(tensor.device) else None
+        return storage is not None and cpu_shim.owner(storage) == Owner.BLOCK
 
     def label(self, tensors: Sequence[Named]) -> None:
         storages = [(name, storage_of(tensor)) for name, tensor in tensors]
@@ -68,16 +79,16 @@ class CpuTiers:
     def end_update(self) -> None:
         self._unmanaged_in_updates += self.session.unmanaged_bytes - self._unmanaged_before_update
 
-    def end_step(self, state: State) -> bool:
-        """Whether more tensors have joined the tiers."""
+    def end_step(self, state: State, is_new: bool) -> bool:
+        """Whether more tensors have joined the tiers. `is_new` says that the state may have more."""
         unmanaged, self._unmanaged_in_updates = self._unmanaged_in_updates, 0
         if threading.get_ident() != self._thread:
             self._warn("thread", "another thread trains the model; enter the block in that one")
-        elif unmanaged and not self.session.is_paused:
+        elif (unmanaged or is_new) and not self.session.is_paused:
             # Such as state that was loaded, or a parameter whose NumPy array has gone. If the
             # tiers are full, the next step says so: this one is complete, and must not raise.
             with contextlib.suppress(Error):
-                self._adopt(state)
+                self._adopt(state.tensors())
                 return True
         return False
 
@@ -92,9 +103,15 @@ class CpuTiers:
                 "so the tiers stay until the block's tensors are freed; wait for them in the block",
             )
 
-    def _adopt(self, state: State) -> None:
+    def _adopt_loaded(self, name: str, record: torch.Tensor) -> None:
+        # A large one may be a dataset, which each operator on a batch would need whole.
+        if self.computes(record.device) and record.untyped_storage().nbytes() <= self._hbm // 2:
+            with contextlib.suppress(Error):  # it stays where it is if the tiers are full
+                self._adopt([(name, record)])
+
+    def _adopt(self, tensors: Sequence[Named]) -> None:
         adoption.adopt(
-            state.tensors(),
+            tensors,
             torch.device("cpu"),
             cpu_shim.owner_to_adopt,
             cpu_shim.adopt,

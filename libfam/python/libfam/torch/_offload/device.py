@@ -11,7 +11,9 @@ import torch
 from ... import _core
 from ..._errors import error
 from . import accelerators, adoption, device_shim, escapes, graphs, self_check
+from .aliases import storage_of
 from .settings import Settings
+from .shims import Owner
 from .state import Named, State
 
 # PyTorch's allocator keeps what a model leaves as it moves in, until it is told to let go.
@@ -42,6 +44,7 @@ class DeviceTiers:
         self._device, self._warn, self._hbm = device, warn, settings.hbm
         self._adopted = 0
         from_cpu = state.device().type == "cpu"
+        state.require_uncompiled()
         graphs.require_none()
         self_check.run_once(device)
         _make_workspaces(device, any(value.requires_grad for _, value in state.parameters()))
@@ -95,6 +98,13 @@ class DeviceTiers:
                 "host memory, where kernels use them slowly; go on in another offload block",
             )
 
+    def computes(self, device: torch.device) -> bool:
+        return device == self._device
+
+    def has(self, tensor: torch.Tensor) -> bool:
+        storage = storage_of(tensor, self._device)
+        return storage is not None and device_shim.owner(storage) == Owner.BLOCK
+
     def label(self, tensors: Sequence[Named]) -> None:
         device_shim.label(tensors)
 
@@ -117,6 +127,6 @@ class DeviceTiers:
     def end_update(self) -> None:
         pass
 
-    def end_step(self, state: State) -> bool:
+    def end_step(self, state: State, is_new: bool) -> bool:
         """Whatever is new on the device is in the tiers already."""
         return False

@@ -32,20 +32,26 @@ def paused(session: Session | DeviceSession) -> Iterator[None]:
         session.resume()
 
 
+@contextlib.contextmanager
+def readable(storage: torch.UntypedStorage) -> Iterator[torch.UntypedStorage]:
+    """A storage on the CPU, or a copy of it, that a system call can read."""
+    with adoption.not_adopted(storage):
+        storage.data_ptr()  # ends copy-on-write, under which it has no owner
+        yield cpu_shim.copy_out(storage) if cpu_shim.owner(storage) == Owner.BLOCK else storage
+
+
 def _copying(write: Call) -> Call:
     """A save holds nothing in place, so that another thread can train on within its budget."""
 
-    def readable(value: object, stack: contextlib.ExitStack) -> object:
+    def given(value: object, stack: contextlib.ExitStack) -> object:
         if not (isinstance(value, torch.UntypedStorage) and value.device.type == "cpu"):
             return value
-        stack.enter_context(adoption.not_adopted(value))
-        value.data_ptr()  # ends copy-on-write, under which it has no owner
-        return cpu_shim.copy_out(value) if cpu_shim.owner(value) == Owner.BLOCK else value
+        return stack.enter_context(readable(value))
 
     @functools.wraps(write)
     def wrapper(*arguments: object, **options: object) -> object:
         with contextlib.ExitStack() as stack:
-            return write(*[readable(value, stack) for value in arguments], **options)
+            return write(*[given(value, stack) for value in arguments], **options)
 
     return wrapper
 

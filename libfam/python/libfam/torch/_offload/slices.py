@@ -196,14 +196,7 @@ def _calls() -> Iterator[Wrapped]:
 _wrappers = Wrappers(_calls())
 
 
-@contextlib.contextmanager
-def within(budget: int, device_type: str) -> Iterator[None]:
+def within(budget: int, device_type: str) -> contextlib.AbstractContextManager[None]:
     """Slices the calls on that device's tensors; for "cpu", only those of the calling thread."""
     owner = threading.get_ident() if device_type == "cpu" else device_type
-    entry = (owner, min(budget // _SLICES_IN_BUDGET, LARGEST_SLICE))
-    with _wrappers.installed():
-        _limits.append(entry)
-        try:
-            yield
-        finally:
-            _limits.remove(entry)
+    return _wrappers.serving(_limits, (owner, min(budget // _SLICES_IN_BUDGET, LARGEST_SLICE)))

@@ -4,8 +4,9 @@
 import contextlib
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, TypeVar
 
+Client = TypeVar("Client")
 Call = Callable[..., Any]
 Wrapped = tuple[object, str, Callable[[Any], object]]  # a holder, a name in it, and its decorator
 
@@ -46,3 +47,13 @@ class Wrappers:
                 self._users -= 1
                 if self._users == 0:
                     self._installed.close()
+
+    @contextlib.contextmanager
+    def serving(self, clients: list[Client], client: Client) -> Iterator[None]:
+        """As installed(), with `client` in the list that the wrappers read."""
+        with self.installed():
+            clients.append(client)
+            try:
+                yield
+            finally:
+                clients.remove(client)

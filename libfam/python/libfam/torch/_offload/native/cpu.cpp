@@ -86,7 +86,11 @@ void for_each_storage(const c10::IValue& argument, const Visit& visit) {
   for_each_leaf(argument, [&](const c10::IValue& value) {
     if (value.isTensor() && value.toTensor().defined() && value.toTensor().is_cpu() &&
         value.toTensor().has_storage()) {
-      visit(storage_of(value.toTensor()));
+      c10::StorageImpl& storage = storage_of(value.toTensor());
+      // A wrapper, such as a DTensor, has a size and no bytes.
+      if (storage._mutable_data_ptr_no_checks().get() != nullptr) {
+        visit(storage);
+      }
     }
   });
 }
