@@ -40,10 +40,9 @@ void Buffers::check_budget(uint64_t budget, uint64_t slab_size) {
 
 Buffers::Part Buffers::allocate(uint64_t size) {
   const uint64_t aligned = base::round_up(size, sizes_.alignment);
-  const Part part =
-      size <= sizes_.slab / kLeastBuffersInSlab
-          ? allocate_shared(aligned)
-          : Part{&operators_.add_slab(base::round_up(size, kPageSize), false), {0, aligned}};
+  const Part part = size <= next_slab_size() / kLeastBuffersInSlab
+                        ? allocate_shared(aligned)
+                        : Part{&add_slab(base::round_up(size, kPageSize), false), {0, aligned}};
   try {
     operators_.hold_new(*part.slab);
   } catch (...) {
@@ -51,6 +50,17 @@ Buffers::Part Buffers::allocate(uint64_t size) {
     throw;
   }
   return part;
+}
+
+Slab& Buffers::add_slab(uint64_t size, bool shared) {
+  Slab& slab = operators_.add_slab(size, shared);
+  ++slabs_;
+  return slab;
+}
+
+void Buffers::remove_slab(Slab& slab) noexcept {
+  operators_.remove_slab(slab);
+  --slabs_;
 }
 
 Buffers::Part Buffers::allocate_shared(uint64_t size) {
@@ -75,7 +85,7 @@ Buffers::SharedHandle Buffers::slab_with_room(uint64_t size) {
     // in tier 0 is better.
     const bool stuck =
         tier > 0 &&
-        (residency_.frozen() ? residency_.tier(0).has_room(sizes_.slab, {})
+        (residency_.frozen() ? residency_.tier(0).has_room(next_slab_size(), {})
                              : operators_.any_open() && (slab.anchored || slab.pins > slab.holds));
     if (shared->space.largest() >= size && tier < best_tier && !stuck &&
         !residency_.avoided(tier)) {
@@ -87,21 +97,22 @@ Buffers::SharedHandle Buffers::slab_with_room(uint64_t size) {
     return best;
   }
   std::list<SharedSlab> fresh;
-  fresh.push_back({.space = FreeSpace(sizes_.slab)});
-  fresh.front().slab = &operators_.add_slab(sizes_.slab, true);
+  const uint64_t slab_size = next_slab_size();
+  fresh.push_back({.space = FreeSpace(slab_size)});
+  fresh.front().slab = &add_slab(slab_size, true);
   shared_.splice(shared_.begin(), fresh);
   return shared_.begin();
 }
 
 void Buffers::release(const Part& part) noexcept {
   if (!part.shared) {
-    operators_.remove_slab(*part.slab);
+    remove_slab(*part.slab);
     return;
   }
   const auto shared = *part.shared;
   shared->space.give(part.run);
   shared->used -= part.run.size;
-  if (shared->settled && shared->used < sizes_.slab / kUnsettledShare) {
+  if (shared->settled && shared->used < shared->slab->size / kUnsettledShare) {
     shared->settled = false;
     shared_.splice(shared_.end(), settled_, shared);
   }
@@ -110,14 +121,14 @@ void Buffers::release(const Part& part) noexcept {
 
 void Buffers::remove_if_empty(SharedHandle shared) noexcept {
   if (shared->used == 0) {
-    operators_.remove_slab(*shared->slab);
+    remove_slab(*shared->slab);
     shared_.erase(shared);
   }
 }
 
 void Buffers::end_step() noexcept {
   for (auto next = shared_.begin(); next != shared_.end();) {
-    if (const auto shared = next++; shared->used >= sizes_.slab / kSettledShare) {
+    if (const auto shared = next++; shared->used >= shared->slab->size / kSettledShare) {
       shared->settled = true;
       settled_.splice(settled_.end(), shared_, shared);
     }

@@ -25,6 +25,10 @@ class Buffers {
   struct Sizes {
     uint64_t slab = 0;  // of the shared ones
     uint64_t alignment = 0;
+    // While there are this many slabs, new shared ones have the second size, and so take larger
+    // buffers. For an executor that can have only so many.
+    uint64_t crowd = UINT64_MAX;
+    uint64_t crowded_slab = 0;
   };
 
   // A buffer's place.
@@ -49,6 +53,11 @@ class Buffers {
   void end_step() noexcept;
 
  private:
+  [[nodiscard]] uint64_t next_slab_size() const {
+    return slabs_ < sizes_.crowd ? sizes_.slab : sizes_.crowded_slab;
+  }
+  Slab& add_slab(uint64_t size, bool shared);
+  void remove_slab(Slab& slab) noexcept;
   Part allocate_shared(uint64_t size);
   SharedHandle slab_with_room(uint64_t size);
   void remove_if_empty(SharedHandle shared) noexcept;
@@ -58,6 +67,7 @@ class Buffers {
   Operators& operators_;
   std::list<SharedSlab> shared_;  // newest first
   std::list<SharedSlab> settled_;
+  uint64_t slabs_ = 0;
 };
 
 }  // namespace fam::pool

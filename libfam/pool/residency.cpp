@@ -73,11 +73,11 @@ void Residency::discard(Slab& slab) noexcept {
   }
 }
 
-void Residency::detach(Slab& slab) noexcept {
+std::unique_ptr<Placement> Residency::detach(Slab& slab) noexcept {
   Level& level = level_of(slab);
   level.pinned_bytes -= slab.pins > 0 ? slab.size : 0;
   detached_.splice(detached_.end(), level.slabs, slab.self);
-  slab.home.reset();
+  return std::move(slab.home);
 }
 
 void Residency::note_use(Slab& slab) noexcept {

@@ -55,8 +55,8 @@ class Residency {
   // The tier has room.
   Slab& add(uint32_t tier, uint64_t size, bool shared, Zone zone);
   void remove(Slab& slab) noexcept;
-  // The executor has put other memory behind it, and it belongs to no tier any more.
-  void detach(Slab& slab) noexcept;
+  // It belongs to no tier any more. Its place is the caller's, to keep for as long as it is mapped.
+  std::unique_ptr<Placement> detach(Slab& slab) noexcept;
   void note_use(Slab& slab) noexcept;
   // Whether pin() would have to wait.
   [[nodiscard]] static bool in_transit(const Slab& slab, Intent intent);

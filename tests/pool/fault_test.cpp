@@ -101,10 +101,12 @@ TEST_F(Faults, ALinkThatStaysDownFailsAccessesUntilItReturns) {
   EXPECT_TRUE(holds(far, 1));
   EXPECT_TRUE(holds(clean, 2));
   const auto touch = [&] {
-    std::signal(SIGSEGV, SIG_DFL);
-    return holds(far, 1) ? 0 : 1;
+    const bool inherited = holds(far, 1);
+    fill(far, 3);
+    return inherited ? 0 : 1;
   };
-  EXPECT_EQ(in_child(touch), 128 + SIGSEGV) << "a child must not share the parent's buffer";
+  EXPECT_EQ(in_child(touch), 0);
+  EXPECT_TRUE(holds(far, 1)) << "a child must not share the parent's buffer";
   ASSERT_OK(prefetch(far));
   EXPECT_TRUE(holds(far, 1));
 }
@@ -117,6 +119,7 @@ TEST_F(Faults, APeerThatLosesPowerCostsOnlyItsOwnBuffers) {
   ASSERT_OK(evict(lost));
   inject(FAM_INJECT_POWER_LOSS);
   EXPECT_TRUE(load_fails(lost));
+  EXPECT_EQ(in_child([&] { return holds(kept, 2) ? 0 : 1; }), 0);
   EXPECT_TRUE(refused(begin("use", {reading(kept), reading(lost)}), EHOSTDOWN,
                       "did not give up its buffers 'layer.weight' (32 KiB) ("));
   ASSERT_OK(evict(kept));

@@ -127,14 +127,14 @@ TEST_F(Operators, TheWrapperEndsThem) {
   EXPECT_EQ(fam::stats(pool).steps, 1);
 }
 
-TEST_F(Operators, AForkedChildFaultsOrUsesItsOwnMemory) {
+TEST_F(Operators, InAForkedChildTheyDoNothing) {
   set_up_swapping();
   settle();
   const auto touch = [&] {
-    std::signal(SIGSEGV, SIG_DFL);
-    return begin("load") + end() + fam_pool_end_step(pool_) + (holds(weights_[0].bytes, 0) ? 1 : 2);
+    const int status = begin("load") + end() + fam_pool_end_step(pool_);
+    return status == 0 && holds(weights_[0].bytes, weights_[0].seed) ? 0 : 1;
   };
-  EXPECT_EQ(in_child(touch), 128 + SIGSEGV);
+  EXPECT_EQ(in_child(touch), 0);
   step();
 }
 
@@ -262,6 +262,14 @@ TEST_F(Tiers, BuffersOutliveADissolvedPool) {
   EXPECT_TRUE(refused(fam_pool_evacuate(pool_, 1), ESHUTDOWN, "dissolved"));
   EXPECT_OK(fam_pool_dissolve(pool_));
   EXPECT_GT(stats().bytes_moved, 0);
+
+  const uint64_t steps = stats().steps;
+  EXPECT_GT(steps, 0);
+  ASSERT_OK(fam_pool_trim(pool_));
+  EXPECT_EQ(fam_pool_save_recording(pool_, (testing::TempDir() + "unwritten").c_str()), -ENODATA);
+  EXPECT_EQ(stats().steps, steps);
+  EXPECT_TRUE(holds(weights_[1].bytes, weights_[1].seed));
+  EXPECT_OK(release(weights_[1].bytes));
 }
 
 }  // namespace

@@ -22,37 +22,37 @@ void store(void* address) { *static_cast<volatile uint8_t*>(address) = 1; }
 
 using Fork = PoolTest;
 
-TEST_F(Fork, InheritedBuffersFaultInTheChild) {
+TEST_F(Fork, TheChildHasTheBytesOfEveryTierForItself) {
   create({hbm(2 * kUnit), peer(kUnit), ddr(kUnit), file(kUnit)});
   for (uint32_t to = 4; to-- > 0;) {
     const Bytes buffer = alloc(kUnit, to);
     ASSERT_OK(evict(buffer, to));
-    for (const bool storing : {false, true}) {
-      const auto touch = [&] {
-        std::signal(SIGSEGV, SIG_DFL);
-        storing ? store(buffer.data()) : void(holds(buffer, to));
-        return 0;
-      };
-      EXPECT_EQ(in_child(touch), kCrashed);
-    }
+    const auto overwrite = [&] {
+      const bool inherited = holds(buffer, to);
+      fill(buffer, 9);
+      return inherited && in_child([&] { return holds(buffer, 9) ? 0 : 1; }) == 0 ? 0 : 1;
+    };
+    EXPECT_EQ(in_child(overwrite), 0);
+    EXPECT_EQ(in_child(overwrite), 0) << "the next child must not see the last one's stores";
     EXPECT_TRUE(holds(buffer, to));
+    fill(buffer, 8);
+    EXPECT_EQ(in_child([&] { return holds(buffer, 8) ? 0 : 1; }), 0);
   }
 }
 
-TEST_F(Fork, TheChildsOwnPoolDoesNotOpenAnInheritedBuffer) {
+TEST_F(Fork, TheChildsOwnPoolLeavesAnInheritedBufferAlone) {
   create({ddr(kUnit), ddr(kUnit)});
   const Bytes inherited = alloc(kUnit, 1);
   const auto body = [&] {
-    std::signal(SIGSEGV, SIG_DFL);
     fam_pool* const parents = std::exchange(pool_, nullptr);
     create({ddr(kUnit), ddr(kUnit)});
-    if (evict(alloc(kUnit)) == 0) {
-      store(inherited.data());
-    }
+    const bool intact = evict(alloc(kUnit, 2)) == 0 && holds(inherited, 1);
+    store(inherited.data());
     fam_pool_close(parents);
-    return 0;
+    return intact ? 0 : 1;
   };
-  EXPECT_EQ(in_child(body), kCrashed);
+  EXPECT_EQ(in_child(body), 0);
+  EXPECT_TRUE(holds(inherited, 1));
 }
 
 TEST_F(Fork, TheChildAllocatesOrdinaryMemory) {
@@ -110,11 +110,11 @@ TEST_F(Fork, WaitsForAMoveInAnotherThread) {
   // The child allocates nothing: the sanitizers' own locks are not safe across fork().
   for (int round = 0; round < 10; ++round) {
     const auto touch = [&] {
-      std::signal(SIGSEGV, SIG_DFL);
+      const bool inherited = holds(buffer, 1);
       store(buffer.data());
-      return 0;
+      return inherited ? 0 : 1;
     };
-    EXPECT_EQ(in_child(touch), kCrashed);
+    EXPECT_EQ(in_child(touch), 0);
   }
   EXPECT_TRUE(holds(buffer, 1));
 }

@@ -12,9 +12,9 @@
  * program's own. So a thread that stores to an unpinned buffer must not block SIGSEGV, and a
  * handler installed while a pool is in use must pass on the faults that it does not know.
  *
- * In a forked child, the inherited buffers fault. It may free them and destroy the pool, which
- * does nothing to the parent. Its own allocations are ordinary memory, for which pin, unpin,
- * prefetch and evict succeed and do nothing. Every other call gives -ECHILD.
+ * A forked child has its own copy of the buffers, as they were at the fork. It may free them and
+ * destroy the pool, which does nothing to the parent. Its own allocations are ordinary memory, for
+ * which pin, unpin, prefetch and evict succeed and do nothing. Every other call gives -ECHILD.
  */
 #ifndef LIBFAM_POOL_H
 #define LIBFAM_POOL_H
@@ -113,7 +113,9 @@ int fam_pool_evict(fam_pool* pool, const void* address, uint32_t tier, uint32_t 
 /* Gives -EINVAL if the buffer is not pinned. */
 int fam_pool_unpin(fam_pool* pool, const void* address);
 
-/* Drops all clean copies, and gives the DDR and NUMA memory that no buffer uses back to the system.
+/*
+ * Drops all clean copies and the copy for forked children, and gives the DDR and NUMA memory that
+ * no buffer uses back to the system. A dissolved pool drops its recording, and keeps its counts.
  */
 int fam_pool_trim(fam_pool* pool);
 
@@ -126,7 +128,8 @@ int fam_pool_evacuate(fam_pool* pool, uint32_t tier);
 
 /*
  * For buffers that must outlive the pool's work: turns each into ordinary memory, with its address
- * and contents, and gives back every tier and thread. Other threads may load and store meanwhile,
+ * and contents, and gives back every thread and tier. A buffer in a file tier takes no RAM for
+ * that: it is paged from the file until it is freed. Other threads may load and store meanwhile,
  * but make no call that moves a buffer. From then on allocations are ordinary memory too, a forked
  * child inherits the buffers, calls that would move one do nothing, and fam_pool_locate() and
  * fam_pool_evacuate() give -ESHUTDOWN. Gives -EBUSY during an operator. After any other error some

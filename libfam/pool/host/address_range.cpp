@@ -74,6 +74,12 @@ void AddressRange::fence_off() noexcept {
             long{kReserve | MAP_FIXED_NOREPLACE}, -1L, 0L);
 }
 
+bool AddressRange::fill_hole(int fd, uint64_t offset) noexcept {
+  fenced_ = ::syscall(SYS_mmap, bytes_.data(), bytes_.size(), long{PROT_READ | PROT_WRITE},
+                      long{MAP_PRIVATE | MAP_NORESERVE | MAP_FIXED}, long{fd}, offset) == -1;
+  return !fenced_;
+}
+
 void map_file(std::span<std::byte> range, int fd, uint64_t offset, Access access) {
   fabric::Remapping remapping(addresses(range));
   int code = remapping.map(addresses(range), protection(access), fd, offset);
@@ -106,14 +112,18 @@ void prefault(std::span<std::byte> range) noexcept {
   ::madvise(range.data(), range.size(), MADV_POPULATE_READ);
 }
 
-MappingQuota::MappingQuota(size_t count) : count_(count) {
+size_t MappingQuota::limit() {
   static const size_t limit = read_mapping_limit();
-  if (mappings_in_use.fetch_add(count) + count > limit) {
+  return limit;
+}
+
+MappingQuota::MappingQuota(size_t count) : count_(count) {
+  if (mappings_in_use.fetch_add(count) + count > limit()) {
     mappings_in_use -= count;
     base::fail(ENOMEM,
                "the pools would need more than {} mappings, half of the process's limit; use a "
                "larger slab_size, or raise vm.max_map_count",
-               limit);
+               limit());
   }
 }
 

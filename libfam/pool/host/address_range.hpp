@@ -23,6 +23,8 @@ class AddressRange {
   // For a forked child, which has a hole here: keeps other mappings out of it for good, so that
   // an inherited pointer faults.
   void fence_off() noexcept;
+  // Or fills that hole with a private mapping of a file, and says whether it could.
+  [[nodiscard]] bool fill_hole(int fd, uint64_t offset) noexcept;
 
  private:
   std::span<std::byte> bytes_;
@@ -45,6 +47,8 @@ void prefault(std::span<std::byte> range) noexcept;
 // that a move can always be finished or undone and the program can still call malloc.
 class MappingQuota {
  public:
+  static size_t limit();
+
   explicit MappingQuota(size_t count);
   MappingQuota(const MappingQuota&) = delete;
   MappingQuota& operator=(const MappingQuota&) = delete;

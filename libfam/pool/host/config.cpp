@@ -17,6 +17,9 @@ using base::kPageSize;
 
 // Plans leave out the buffers that share slabs, so those should be few bytes in all.
 constexpr uint64_t kLargestDefaultSlab = 256 * base::kKiB;
+constexpr uint64_t kLargestCrowdedSlab = 64 * base::kMiB;
+// A slab and its clean copy each take a mapping or more, and the larger slabs need theirs too.
+constexpr uint64_t kMappingsForEachOfCrowd = 4;
 
 std::vector<fam_tier_options> read_tiers(const fam_pool_options& options) {
   if (options.tier_count == 0 || options.tier_count > FAM_POOL_TIERS_MAX) {
@@ -110,6 +113,10 @@ Config configure(fam_fabric* fabric, const fam_pool_options* options) {
   const uint64_t smallest = std::ranges::min(tiers, {}, &fam_tier_options::budget).budget;
   Config config{.slab_size =
                     Buffers::choose_slab_size(known.slab_size, smallest, kLargestDefaultSlab)};
+  if (known.slab_size == 0) {
+    config.crowd = MappingQuota::limit() / kMappingsForEachOfCrowd;
+    config.crowded_slab_size = Buffers::choose_slab_size(0, smallest, kLargestCrowdedSlab);
+  }
   config.queue =
       std::make_shared<CopyQueue>(std::ranges::any_of(tiers, is_in_fabric) ? fabric : nullptr);
   for (uint32_t index = 0; index < tiers.size(); ++index) {

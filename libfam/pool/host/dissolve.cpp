@@ -22,8 +22,14 @@ void dissolve(Residency& residency) {
     MappedTier& tier = MappedTier::of(residency.tier(index));
     for (auto next = slabs.begin(); next != slabs.end();) {
       Slab& slab = *next++;
+      SlabMapping& mapping = SlabMapping::of(slab);
       try {
-        SlabMapping::of(slab).dissolve();
+        if (!tier.directory().empty()) {
+          mapping.open_for_stores();
+          mapping.keep(residency.detach(slab));
+          continue;
+        }
+        mapping.dissolve();
       } catch (const base::Error& error) {
         failure.emplace(error, slab);
         continue;
@@ -35,12 +41,22 @@ void dissolve(Residency& residency) {
         tier.trim();
       }
     }
-    if (slabs.empty() && !tier.retired()) {
-      tier.retire();
+    if (!tier.retired()) {
+      tier.end_transfers();
     }
+    retire_empty_tiers(residency);
   }
   if (failure) {
     throw Unreachable(*failure);
+  }
+}
+
+void retire_empty_tiers(Residency& residency) noexcept {
+  for (uint32_t index = 0; index < residency.tier_count(); ++index) {
+    MappedTier& tier = MappedTier::of(residency.tier(index));
+    if (residency.level(index).closed && tier.used() == 0 && !tier.retired()) {
+      tier.retire();
+    }
   }
 }
 

@@ -6,7 +6,11 @@
 
 namespace fam::pool::host {
 
-// Turns every slab into ordinary memory, and retires the tiers. Waits. Throws Unreachable.
+// Detaches every slab. One in a file stays mapped from there, so that the kernel can page it
+// whether it is read or written. Any other becomes ordinary memory. Waits. Throws Unreachable.
 void dissolve(Residency& residency);
+
+// Retires the tiers of a dissolved pool in which nothing is left.
+void retire_empty_tiers(Residency& residency) noexcept;
 
 }  // namespace fam::pool::host

@@ -3,11 +3,9 @@
 #include <fcntl.h>
 #include <linux/fs.h>
 #include <sys/ioctl.h>
-#include <sys/mman.h>
-#include <sys/resource.h>
 
 #include <algorithm>
-#include <cstdlib>
+#include <filesystem>
 #include <optional>
 
 #include "base/error.hpp"
@@ -15,6 +13,7 @@
 #include "base/text.hpp"
 #include "pool/host/file_view.hpp"
 #include "pool/host/memory.hpp"
+#include "pool/host/nameless_file.hpp"
 #include "pool/host/numa_node.hpp"
 
 namespace fam::pool::host {
@@ -22,20 +21,24 @@ namespace {
 
 using base::kPageSize;
 
-enum class Medium { kRam, kDisk };
-
 class FileMemory final : public Memory {
  public:
-  FileMemory(base::Fd fd, uint64_t size, Medium medium, std::string name,
+  // `directory` is empty for RAM.
+  FileMemory(base::Fd fd, uint64_t size, std::string directory, std::string name,
              std::optional<NumaNode> node = std::nullopt)
       : fd_(std::move(fd)),
-        view_(fd_.get(), size),
-        medium_(medium),
+        view_(fd_.get(), size,
+              [node](std::span<std::byte> segment) {
+                if (node) {
+                  node->bind(segment);
+                }
+              }),
+        directory_(std::move(directory)),
         name_(std::move(name)),
         node_(node) {
     if (node_) {
       node_->require_room(size);
-      node_->bind({view_.at(0), size});
+      view_.cover({0, kPageSize});  // so that a ban on binding shows at once
     }
   }
 
@@ -45,7 +48,7 @@ class FileMemory final : public Memory {
       allocate(run);
       set_backed(run, true);
     }
-    if (medium_ == Medium::kRam) {
+    if (directory_.empty()) {
       view_.make_huge(run);
     }
   }
@@ -53,7 +56,7 @@ class FileMemory final : public Memory {
   // Fresh RAM costs far more than the copy that fills it, so it is kept. On a disk, the kernel
   // would go on to write out the dead bytes.
   void release(Run run) noexcept override {
-    if (medium_ == Medium::kDisk) {
+    if (!directory_.empty()) {
       trim(run);
     }
   }
@@ -67,6 +70,7 @@ class FileMemory final : public Memory {
   }
 
   [[nodiscard]] uint64_t held_bytes() const override { return held_; }
+  [[nodiscard]] std::string_view directory() const override { return directory_; }
 
   void map(std::span<std::byte> range, uint64_t offset, Access access) override {
     map_file(range, fd_.get(), offset, access);
@@ -75,6 +79,7 @@ class FileMemory final : public Memory {
     return {FAM_HANDLE_PROCESS, reinterpret_cast<uintptr_t>(view_.at(offset))};
   }
 
+  void end_transfers() noexcept override { view_.clear(); }
   void abandon() noexcept override {
     view_.abandon();
     fd_.reset();
@@ -83,14 +88,11 @@ class FileMemory final : public Memory {
  private:
   // A store to a hole in a full file system would be a SIGBUS.
   void allocate(Run run) {
-    // Past this limit, the kernel's answer is a signal that kills.
-    if (rlimit limit{}; ::getrlimit(RLIMIT_FSIZE, &limit) == 0 && run.end() > limit.rlim_cur) {
-      base::fail(EFBIG, "{} would grow to {}, past the file size limit of {}; raise 'ulimit -f'",
-                 name_, base::format_size(run.end()), base::format_size(limit.rlim_cur));
-    }
+    require_file_size(name_, run.end());
     if (node_) {
       node_->require_room(run.size - count_backed(run));
     }
+    view_.cover(run);
     int code = EINTR;
     while (code == EINTR) {
       code = ::posix_fallocate(fd_.get(), static_cast<off_t>(run.offset),
@@ -117,29 +119,12 @@ class FileMemory final : public Memory {
 
   base::Fd fd_;
   FileView view_;
-  Medium medium_;
+  std::string directory_;
   std::string name_;
   std::optional<NumaNode> node_;
   std::vector<bool> backed_;  // for each page, up to the highest ever committed
   uint64_t held_ = 0;
 };
-
-base::Fd make_nameless_file(const std::string& directory) {
-  base::Fd fd(::open(directory.c_str(), O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC, 0600));
-  if (!fd && errno == EOPNOTSUPP) {
-    std::string path = directory + "/fam-pool.XXXXXX";
-    fd.reset(::mkostemp(path.data(), O_CLOEXEC));
-    if (fd) {
-      ::unlink(path.c_str());
-    }
-  }
-  if (!fd) {
-    const int code = errno;
-    base::fail(code, "cannot make a file in {}: {}; name a directory that you may write to",
-               base::quote(directory), base::describe(code));
-  }
-  return fd;
-}
 
 // With copy-on-write, as on Btrfs, even a store to an allocated block needs free space.
 void overwrite_in_place(int fd) {
@@ -149,22 +134,14 @@ void overwrite_in_place(int fd) {
   }
 }
 
-base::Fd make_memfd() {
-  base::Fd fd(::memfd_create("fam-pool", MFD_CLOEXEC));
-  if (!fd) {
-    base::fail_errno("cannot make a memfd");
-  }
-  return fd;
-}
-
 }  // namespace
 
 std::unique_ptr<Memory> make_ordinary_memory(uint64_t size) {
-  return std::make_unique<FileMemory>(make_memfd(), size, Medium::kRam, "the pool's DDR");
+  return std::make_unique<FileMemory>(make_memfd(), size, "", "the pool's DDR");
 }
 
 std::unique_ptr<Memory> make_numa_memory(uint32_t node, uint64_t size) {
-  return std::make_unique<FileMemory>(make_memfd(), size, Medium::kRam,
+  return std::make_unique<FileMemory>(make_memfd(), size, "",
                                       fmt::format("the pool's memory on NUMA node {}", node),
                                       NumaNode(node));
 }
@@ -172,7 +149,7 @@ std::unique_ptr<Memory> make_numa_memory(uint32_t node, uint64_t size) {
 std::unique_ptr<Memory> make_file_memory(const std::string& directory, uint64_t size) {
   base::Fd fd = make_nameless_file(directory);
   overwrite_in_place(fd.get());
-  return std::make_unique<FileMemory>(std::move(fd), size, Medium::kDisk,
+  return std::make_unique<FileMemory>(std::move(fd), size, std::filesystem::absolute(directory),
                                       "the pool's file in " + base::quote(directory));
 }
 

@@ -49,6 +49,7 @@ void ForkSafe::before_fork() noexcept {
   for (ForkSafe* object = first; object != nullptr; object = object->next_) {
     object->mutex_.lock();
     object->inner_mutex().lock();
+    object->prepare_child();
   }
 }
 

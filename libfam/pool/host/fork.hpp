@@ -25,6 +25,8 @@ class ForkSafe {
  private:
   // Taken after the lock.
   virtual std::mutex& inner_mutex() noexcept = 0;
+  // Runs in the parent before the fork, with both held.
+  virtual void prepare_child() noexcept = 0;
   // Runs in the child, with both held.
   virtual void become_child() noexcept = 0;
 

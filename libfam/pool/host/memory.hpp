@@ -27,12 +27,17 @@ class Memory {
   // Gives back what it can of a released run's backing.
   virtual void trim(Run run) noexcept = 0;
   [[nodiscard]] virtual uint64_t held_bytes() const = 0;
+  // Where its file lies, if the kernel pages it from one. Else it is empty.
+  [[nodiscard]] virtual std::string_view directory() const { return {}; }
 
   // Makes the bytes from `offset` on appear at a slab's own addresses. Throws base::Error.
   virtual void map(std::span<std::byte> range, uint64_t offset, Access access) = 0;
-  // Where a transfer finds the byte at `offset`, whether or not a slab maps it.
+  // Where a transfer finds the byte at `offset`, which is backed, whether or not a slab maps it.
+  // FileView::contiguous_from() says how far it may go on from there.
   [[nodiscard]] virtual CopyQueue::End transfer_end(uint64_t offset) const = 0;
 
+  // Nothing will move to or from it any more, though slabs stay in it.
+  virtual void end_transfers() noexcept {}
   // Before it is destroyed under a pool that goes on.
   virtual void retire() noexcept {}
 

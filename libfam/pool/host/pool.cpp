@@ -26,7 +26,9 @@ uintptr_t number(const void* address) { return reinterpret_cast<uintptr_t>(addre
 Pool::Pool(Config config)
     : clock_(journal_, events_),
       remapper_(std::move(config.queue), mutex(), events_, clock_, [this] { progress(); }),
-      core_(std::move(config.tiers), {config.slab_size, kAlignment}, remapper_, clock_, journal_),
+      core_(std::move(config.tiers),
+            {config.slab_size, kAlignment, config.crowd, config.crowded_slab_size}, remapper_,
+            clock_, journal_),
       strict_mode_(core_, remapper_, events_) {
   watch_forks();
 }
@@ -64,6 +66,7 @@ void* Pool::allocate(uint64_t size) {
   Index staging;
   Index::node_type record = staging.extract(staging.emplace(0, Buffer{.size = size}).first);
   const auto held = lock();
+  snapshot_.clear();
   std::byte* const address = place(record.mapped());
   record.key() = number(address);
   buffers_.insert(std::move(record));
@@ -126,6 +129,10 @@ void Pool::free(void* address) {
   }
   buffer_bytes_ -= buffer.size;
   buffers_.erase(found);
+  if (final_ && !in_child_) {
+    snapshot_.clear();
+    retire_empty_tiers(core_.residency);
+  }
 }
 
 void Pool::pin(const void* address, Intent intent, bool in_place) {
@@ -174,7 +181,11 @@ void Pool::evict(const void* address, std::optional<uint32_t> tier) {
 void Pool::trim() {
   const auto held = lock();
   require_parent();
+  snapshot_.clear();
   core_.residency.trim();
+  if (final_) {
+    forget_steps();
+  }
 }
 
 void Pool::evacuate(uint32_t tier) {
@@ -194,12 +205,53 @@ void Pool::dissolve() {
     base::fail(EBUSY, "the operator {} has not ended; end it before the pool is dissolved",
                base::quote(core_.operators.newest_name()));
   }
+  if (final_) {
+    return;
+  }
   dissolving_ = true;
+  snapshot_.clear();
   core_.stepper.retire();
   strict_mode_.set(false);
   naming_losses([&] { host::dissolve(core_.residency); });
+  hand_over_slabs();
+  final_ = {core_.stats(), core_.residency.moves()};
   held.unlock();
   remapper_.stop();
+  held.lock();
+  remapper_.close_queue();
+}
+
+// The buffers of one slab are neighbours in the index.
+void Pool::hand_over_slabs() {
+  std::shared_ptr<SlabMapping> last;
+  for (auto& [address, buffer] : buffers_) {
+    if (Slab* const slab = buffer.slab()) {
+      if (slab->mapping) {
+        SlabMapping* const mapping = &SlabMapping::of(*slab);
+        last = {std::shared_ptr<Mapping>(std::move(slab->mapping)), mapping};
+      }
+      buffer.remnant = last;
+      core_.buffers.release(std::exchange(buffer.part, {}));
+    }
+  }
+}
+
+// The books are made anew around the same tiers, in which buffers may still lie.
+void Pool::forget_steps() noexcept {
+  Tiers tiers;
+  for (uint32_t index = 0; index < core_.residency.tier_count(); ++index) {
+    tiers.push_back(std::move(core_.residency.level(index).tier));
+  }
+  const Buffers::Sizes sizes{core_.buffers.slab_size(), kAlignment};
+  std::destroy_at(&core_);
+  std::destroy_at(&clock_);
+  journal_ = {};
+  operands_ = decltype(operands_)();
+  std::construct_at(&clock_, journal_, events_);
+  std::construct_at(&core_, std::move(tiers), sizes, remapper_, clock_, journal_);
+  for (uint32_t index = 0; index < core_.residency.tier_count(); ++index) {
+    core_.residency.set_closed(index, true);
+  }
 }
 
 fam_buffer_info Pool::locate(const void* address) {
@@ -223,7 +275,7 @@ fam_pool_info Pool::info() {
           .slab_size = core_.buffers.slab_size(),
           .buffers = buffers_.size(),
           .buffer_bytes = buffer_bytes_,
-          .moves = core_.residency.moves()};
+          .moves = final_ ? final_->moves : core_.residency.moves()};
 }
 
 fam_tier_info Pool::tier_info(uint32_t tier) {
@@ -238,6 +290,7 @@ void Pool::begin(std::string_view name, std::span<const fam_operand> operands) {
   if (ordinary()) {
     return;
   }
+  snapshot_.clear();
   if (!core_.operators.has_own()) {
     strict_mode_.enforce();
   }
@@ -307,7 +360,7 @@ void Pool::set_link(uint32_t tier, uint64_t rate) {
 fam_pool_stats Pool::stats() {
   const auto held = lock();
   require_parent();
-  fam_pool_stats result = core_.stats();
+  fam_pool_stats result = final_ ? final_->stats : core_.stats();
   result.touches = events_.touches;
   result.touched_bytes = events_.touched_bytes;
   return result;
@@ -343,6 +396,7 @@ Pool::Buffer* Pool::find_movable(const void* address) {
     return nullptr;
   }
   require_parent();
+  snapshot_.clear();
   return &buffer;
 }
 
@@ -366,6 +420,36 @@ void Pool::require_tiers() const {
   }
 }
 
+template <typename Visit>
+void Pool::for_each_in_tiers(Visit visit) {
+  const SlabMapping* last = nullptr;
+  for (const auto& [address, buffer] : buffers_) {
+    const Slab* const slab = buffer.slab();
+    SlabMapping* const mapping = slab != nullptr ? &SlabMapping::of(*slab) : buffer.remnant.get();
+    if (mapping == nullptr || mapping == std::exchange(last, mapping)) {
+      continue;
+    }
+    if (const Placement* home =
+            slab != nullptr && slab->home ? slab->home.get() : mapping->kept()) {
+      visit(Snapshot::Source{mapping, MappedTier::of(home->tier()).directory()});
+    }
+  }
+}
+
+// In a child, the buffers are private memory already.
+void Pool::prepare_child() noexcept {
+  if (in_child_) {
+    return;
+  }
+  try {
+    std::vector<Snapshot::Source> sources;
+    for_each_in_tiers([&](Snapshot::Source source) { sources.push_back(source); });
+    snapshot_.take(sources);
+  } catch (const std::bad_alloc&) {
+    snapshot_.clear();  // a fault is better than stale bytes
+  }
+}
+
 void Pool::become_child() noexcept {
   if (!std::exchange(in_child_, true)) {
     remapper_.abandon();
@@ -378,6 +462,8 @@ void Pool::become_child() noexcept {
       }
       MappedTier::of(core_.residency.tier(index)).abandon();
     }
+    for_each_in_tiers([&](Snapshot::Source source) { snapshot_.install(*source.mapping); });
+    snapshot_.abandon();
   }
 }
 

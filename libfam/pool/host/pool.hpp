@@ -13,6 +13,7 @@
 #include "pool/core.hpp"
 #include "pool/host/config.hpp"
 #include "pool/host/fork.hpp"
+#include "pool/host/snapshot.hpp"
 #include "pool/host/strict_mode.hpp"
 
 namespace fam::pool::host {
@@ -57,8 +58,10 @@ class Pool final : ForkSafe {
     uint32_t pins = 0;
     uint32_t label = 0;
     Buffers::Part part;
-    // In place of a slab, in a forked child or a dissolved pool.
+    // In place of a slab, if it was allocated in a forked child or a dissolved pool.
     std::unique_ptr<void, decltype(&std::free)> ordinary{nullptr, std::free};
+    // What is left of its slab, once the pool is dissolved.
+    std::shared_ptr<SlabMapping> remnant;
   };
   using Index = std::map<uintptr_t, Buffer>;
 
@@ -67,6 +70,15 @@ class Pool final : ForkSafe {
   template <typename Body>
   void naming_losses(Body body);
   [[noreturn]] void fail_unreachable(const Unreachable& error) const;
+
+  // Takes the mappings of a dissolved pool's slabs out of the core, and gives them to their
+  // buffers.
+  void hand_over_slabs();
+  // Of a dissolved pool, which keeps only its counts.
+  void forget_steps() noexcept;
+  // Calls `visit` with a Snapshot::Source for each slab that has a buffer and lies in a tier.
+  template <typename Visit>
+  void for_each_in_tiers(Visit visit);
 
   Index::iterator search(const void* address);
   Index::iterator find(const void* address);
@@ -79,6 +91,7 @@ class Pool final : ForkSafe {
 
   void progress() noexcept;
   std::mutex& inner_mutex() noexcept override { return remapper_.mover().mapping_lock(); }
+  void prepare_child() noexcept override;
   void become_child() noexcept override;
 
   // ForkSafe's lock guards all. A call releases it while it waits for a move.
@@ -89,8 +102,14 @@ class Pool final : ForkSafe {
   Core core_;
   StrictMode strict_mode_;
   Index buffers_;
+  Snapshot snapshot_;  // of the last fork, until the pool is next put to work
   std::vector<Operators::Operand> operands_;  // of the call at hand, until it first waits
   uint64_t buffer_bytes_ = 0;
+  struct Counts {
+    fam_pool_stats stats;
+    uint64_t moves;
+  };
+  std::optional<Counts> final_;  // once it is wholly dissolved
   bool in_child_ = false;
   bool dissolving_ = false;
 };

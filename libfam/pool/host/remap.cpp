@@ -7,6 +7,7 @@
 #include <tuple>
 #include <utility>
 
+#include "pool/host/file_view.hpp"
 #include "pool/host/store_faults.hpp"
 
 namespace fam::pool::host {
@@ -23,7 +24,9 @@ std::vector<CopyQueue::Copy> copies_between(const Runs& from, const Runs& to) {
       if (target.size == 0) {
         target = *next_target++;
       }
-      const uint64_t size = std::min(source.size, target.size);
+      const uint64_t size =
+          std::min({source.size, target.size, FileView::contiguous_from(source.offset),
+                    FileView::contiguous_from(target.offset)});
       copies.push_back({to.mapped_tier().transfer_end(target.offset),
                         from.mapped_tier().transfer_end(source.offset), size});
       source = {source.offset + size, source.size - size};

@@ -37,7 +37,9 @@ class Remapper final : public Executor {
   [[nodiscard]] Mover& mover() { return *mover_; }
   // Ends the mover's thread, without the pool's lock.
   void stop() noexcept;
-  // The same for good, before the tiers go.
+  // After that, if nothing will move again: lets go of the engine.
+  void close_queue() noexcept { queue_->close(); }
+  // Ends the thread for good, before the tiers go.
   void close() noexcept;
   // In a forked child, which lacks that thread.
   void abandon() noexcept { abandoned_ = true; }

@@ -59,9 +59,11 @@ void SlabMapping::dissolve() {
   }
 }
 
-void SlabMapping::abandon() noexcept {
+void SlabMapping::abandon(int fd, uint64_t offset) noexcept {
   gate_.abandon();
-  range_.fence_off();
+  if (fd < 0 || !range_.fill_hole(fd, offset)) {
+    range_.fence_off();
+  }
 }
 
 }  // namespace fam::pool::host

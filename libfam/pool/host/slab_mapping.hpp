@@ -25,13 +25,19 @@ class SlabMapping final : public Mapping {
 
   // Puts private memory with the same bytes behind it.
   void dissolve();
-  void abandon() noexcept;
+  // Instead: it stays where it lies, and takes that place from its slab.
+  void keep(std::unique_ptr<Placement> home) noexcept { kept_ = std::move(home); }
+  [[nodiscard]] const Placement* kept() const { return kept_.get(); }
+
+  // In a forked child: maps a file privately in place of the tier, or with -1, nothing.
+  void abandon(int fd = -1, uint64_t offset = 0) noexcept;
 
   bool shutting = false;  // its move, if it is in one, leaves it inaccessible
   uint64_t touch = 0;     // the number of the last that it was moved for
 
  private:
-  // In this order, so that the gate goes before the addresses.
+  // In this order, so that the gate goes before the addresses, and those before the memory.
+  std::unique_ptr<Placement> kept_;
   AddressRange range_;
   StoreGate gate_;
 };

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: MIT
 // A tier in the fabric: one unnamed window, which ends with the process however that ends.
+#include <fcntl.h>
+#include <sys/statvfs.h>
+
 #include <algorithm>
 
 #include "base/error.hpp"
@@ -13,6 +16,28 @@ namespace {
 
 using Window = std::unique_ptr<fam_window, decltype(&fam_window_close)>;
 
+// A switch on the host only promises a window's space, which any other program may then take from
+// its file system. A store to the window would be a SIGBUS. Elsewhere the file has no such limit.
+void reserve(int fd, uint64_t size) {
+  // A signal undoes the call that it interrupts.
+  constexpr uint64_t kPiece = kHugePageSize;
+  if (struct statvfs space{}; ::fstatvfs(fd, &space) != 0 || space.f_blocks == 0) {
+    return;
+  }
+  for (uint64_t offset = 0; offset < size;) {
+    if (::fallocate(fd, FALLOC_FL_KEEP_SIZE, static_cast<off_t>(offset), kPiece) == 0) {
+      offset += kPiece;
+    } else if (const int code = errno; code == EOPNOTSUPP || code == ENODEV) {
+      return;
+    } else if (code != EINTR) {
+      base::fail(code,
+                 "the fabric's file system, usually /dev/shm, gave only {} of {}: {}; make room "
+                 "there, or lower the budget",
+                 base::format_size(offset), base::format_size(size), base::describe(code));
+    }
+  }
+}
+
 class WindowMemory final : public Memory {
  public:
   WindowMemory(Window window, std::shared_ptr<CopyQueue> queue, uint64_t size)
@@ -25,11 +50,13 @@ class WindowMemory final : public Memory {
     fabric::keep_from_children(fd_);
   }
 
-  // The switch set all of it aside when it made the window. So even a small run may take a huge
+  // All of it was set aside when the window was made. So even a small run may take a huge
   // page, from which page tables are filled faster.
   void commit(Run run) override {
     const uint64_t start = run.offset / kHugePageSize * kHugePageSize;
-    view_.make_huge({start, std::min(base::round_up(run.end(), kHugePageSize), size_) - start});
+    const Run pages{start, std::min(base::round_up(run.end(), kHugePageSize), size_) - start};
+    view_.cover(pages);
+    view_.make_huge(pages);
   }
   void release(Run /*run*/) noexcept override {}
   void trim(Run /*run*/) noexcept override {}
@@ -68,7 +95,9 @@ std::unique_ptr<Memory> make_window_memory(fam_fabric* fabric, std::shared_ptr<C
   if (const int status = fam_window_create(fabric, nullptr, size, &options, &window); status < 0) {
     throw base::Error(-status, fam_last_error());
   }
-  return std::make_unique<WindowMemory>(Window(window, fam_window_close), std::move(queue), size);
+  Window owned(window, fam_window_close);
+  reserve(fabric::window_file(window), size);
+  return std::make_unique<WindowMemory>(std::move(owned), std::move(queue), size);
 }
 
 }  // namespace fam::pool::host

@@ -4,7 +4,6 @@
 #include <pthread.h>
 
 #include <chrono>
-#include <cstdio>
 #include <cstring>
 #include <unordered_map>
 #include <utility>
@@ -59,16 +58,6 @@ void unpin(const void* address, Buffer& buffer) noexcept {
   }
 }
 
-template <typename Body>
-void for_child(Body&& body) noexcept {
-  try {
-    body();
-  } catch (const std::exception& error) {
-    std::fprintf(stderr, "libfam: offloaded tensors will fault in a forked child: %s\n",
-                 error.what());
-  }
-}
-
 }  // namespace
 
 Session::Session(const Fabric& fabric, const Settings& settings)
@@ -91,7 +80,7 @@ Session::Session(const Fabric& fabric, const Settings& settings)
 
 std::shared_ptr<Session> Session::open(const Fabric& fabric, const Settings& settings) {
   auto session = std::make_shared<Session>(fabric, settings);
-  // After the first pool has registered its own, so that ours may call into pools.
+  // After the first pool has registered its own, since the table is locked before any pool.
   static const int status = ::pthread_atfork(before_fork, after_fork, after_fork_in_child);
   if (status != 0) {
     throw std::bad_alloc();
@@ -100,7 +89,15 @@ std::shared_ptr<Session> Session::open(const Fabric& fabric, const Settings& set
     const std::scoped_lock held(table().mutex);
     table().open.push_back(session);
   }
-  return owned = session;
+  owned = session;
+  // Once the caller lets go, nobody can ask for a recording, and a buffer that lives on should not
+  // keep one.
+  return {session.get(), [session](Session*) mutable {
+            if (!session->is_open()) {
+              fam_pool_trim(session->pool());
+            }
+            session.reset();
+          }};
 }
 
 Session* Session::of_this_thread() noexcept { return owned.get(); }
@@ -139,7 +136,6 @@ void Session::close() {
   if (owned.get() == this && depth_ == 0) {
     owned.reset();
   }
-  snapshot_.clear();
   if (stays) {
     return;
   }
@@ -184,7 +180,6 @@ bool Session::begin(const char* name, std::span<const Operand> operands) noexcep
 void Session::collect(std::span<const Operand> operands) {
   operands_.clear();
   const std::scoped_lock held(table().mutex);
-  snapshot_.clear();
   for (const Operand& operand : operands) {
     const auto found = table().buffers.find(operand.buffer);
     if (found == table().buffers.end() || found->second.session.get() != this) {
@@ -380,15 +375,12 @@ void Session::resume() noexcept {
   }
 }
 
-std::vector<std::span<std::byte>> Session::pin_all() {
-  std::vector<std::span<std::byte>> pinned;
+void Session::pin_all() {
   for (auto& [address, buffer] : table().buffers) {
     if (buffer.session.get() == this && is_open()) {
       check(pin(address, buffer));
-      pinned.emplace_back(static_cast<std::byte*>(const_cast<void*>(address)), buffer.size);
     }
   }
-  return pinned;
 }
 
 void Session::unpin_all() noexcept {
@@ -399,34 +391,15 @@ void Session::unpin_all() noexcept {
   }
 }
 
-void Session::before_fork() noexcept {
-  table().mutex.lock();
-  for (const auto& session : table().open) {
-    for_child([&] {
-      try {
-        session->snapshot_.take(session->pin_all());
-      } catch (...) {
-        session->snapshot_.clear();
-        throw;
-      }
-    });
-  }
-}
+void Session::before_fork() noexcept { table().mutex.lock(); }
 
-void Session::after_fork() noexcept {
-  for (const auto& session : table().open) {
-    if (session->pauses_ == 0) {
-      session->unpin_all();
-    }
-  }
-  table().mutex.unlock();
-}
+void Session::after_fork() noexcept { table().mutex.unlock(); }
 
+// The pools have given the child its own copy of their buffers.
 void Session::after_fork_in_child() noexcept {
   for (const auto& session : table().open) {
     session->open_ = false;
     session->failure_.abandon();
-    for_child([&] { session->snapshot_.install(); });
   }
   table().open.clear();
   table().mutex.unlock();

@@ -15,7 +15,6 @@
 
 #include "python/libfam/torch/_offload/native/runtime.hpp"
 #include "python/offload/failure.hpp"
-#include "python/offload/snapshot.hpp"
 
 namespace fam::offload {
 
@@ -83,7 +82,7 @@ class Session : public std::enable_shared_from_this<Session> {
   int pin_to_hold(const void* buffer, size_t size) noexcept;
   void note_failure(const char* message) noexcept;
   // These two need the table's lock.
-  std::vector<std::span<std::byte>> pin_all();
+  void pin_all();
   void unpin_all() noexcept;
 
   std::unique_ptr<fam_pool, detail::Closer<fam_pool_close>> pool_;
@@ -97,9 +96,6 @@ class Session : public std::enable_shared_from_this<Session> {
   // These two change under the table's lock.
   std::atomic<uint32_t> pauses_ = 0;
   std::atomic<uint64_t> held_bytes_ = 0;
-
-  // The table's lock guards it.
-  Snapshot snapshot_;
 
   // The owner holds it during an operator. Taken before the table's lock.
   std::recursive_timed_mutex operating_;
