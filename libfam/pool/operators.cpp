@@ -68,7 +68,8 @@ void Operators::begin(std::string_view name, std::span<const Operand> operands) 
 void Operators::list(Operator& op, std::span<const Operand> operands) {
   op.operands.clear();
   ++listings_;
-  for (Operand operand : operands) {
+  for (uint32_t slot = 0; Operand operand : operands) {
+    operand.slot = slot++;
     Slab& slab = *operand.slab;
     if (slab.shared && operand.access == plan::Access::kOverwrite) {
       operand.access = plan::Access::kWrite;
@@ -86,16 +87,16 @@ void Operators::record(Operator& op) {
   steps_.prepare();
   const uint32_t number = op.number = stepper_.name(op.label);
   for (const Operand& operand : op.operands) {
-    stepper_.use(*operand.slab, operand.access);
+    stepper_.use(*operand.slab, operand.access, operand.slot);
   }
   if (stepper_.begin(number)) {
     prefetcher_.advance_soon();
   }
-  timekeeper_.begin_operator(stepper_.expected_duration(number));
+  timekeeper_.begin_operator(stepper_.expected_duration());
   for (const Operand& operand : op.operands) {
-    stepper_.follow_use(*operand.slab);
+    stepper_.follow_use(*operand.slab, operand.slot);
   }
-  prefetcher_.await(number, op.label);
+  prefetcher_.await(op.label);
 }
 
 void Operators::note_use(Slab& slab, plan::Access access) noexcept {
@@ -146,7 +147,7 @@ void Operators::gather(Operator& op) {
 // A step may take a while to converge on its plan's layout.
 bool Operators::lies_as_planned(const Operator& op) const {
   const step::Replay* const replay = stepper_.replay();
-  if (replay == nullptr || !stepper_.expected_duration(op.number)) {
+  if (replay == nullptr || !stepper_.agrees(op.number)) {
     return false;
   }
   return std::ranges::all_of(op.operands, [&](const Operand& operand) {

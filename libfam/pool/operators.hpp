@@ -28,6 +28,7 @@ class Operators {
     Slab* slab = nullptr;
     plan::Access access = plan::Access::kRead;
     bool held = false;
+    uint32_t slot = 0;  // of its first mention
   };
 
   Operators(Residency& residency, Migrator& migrator, Prefetcher& prefetcher, Steps& steps,

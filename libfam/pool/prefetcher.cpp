@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: MIT
 #include "pool/prefetcher.hpp"
 
+#include <algorithm>
+#include <limits>
+
 namespace fam::pool {
 namespace {
 
@@ -23,6 +26,7 @@ void Prefetcher::advance() noexcept {
       blocked.set(replay->planned(*number).lane);
     }
   }
+  evict_strays(*replay);
   fetch_misplaced(*replay);
 }
 
@@ -39,7 +43,7 @@ void Prefetcher::advance_soon() noexcept {
 bool Prefetcher::start(step::Replay& replay, int64_t number) noexcept {
   const plan::Move& move = replay.planned(number);
   std::shared_ptr<const Move> started;
-  if (Slab* const slab = slab_of(replay, number)) {
+  if (Slab* const slab = replay.is_obsolete(number) ? nullptr : slab_of(replay, number)) {
     try {
       const uint64_t waits = timekeeper_.waits();
       if (in_launch_order() && slab->move && slab->resident && move.kind == MoveKind::kFetch) {
@@ -87,8 +91,26 @@ bool Prefetcher::start_fetch(Slab& slab, Intent intent) {
   return true;
 }
 
+// The plan counts on their room, and would otherwise wait for each when it needs that.
+void Prefetcher::evict_strays(step::Replay& replay) noexcept {
+  while (auto* const slab = static_cast<Slab*>(replay.take_stray())) {
+    try {
+      if (slab->movable() && replay.compiled()->setting.policy == FAM_POLICY_PLANNED) {
+        evictor_.start_eviction(*slab, std::nullopt);
+      }
+    } catch (const std::exception&) {
+      // ignored: as in start()
+    }
+  }
+}
+
+// In launch order, all at once would hold the plan's own fetches up.
 void Prefetcher::fetch_misplaced(step::Replay& replay) noexcept {
   for (; auto* const slab = static_cast<Slab*>(replay.misplaced()); replay.pass_misplaced()) {
+    if (in_launch_order() && allowance_ < 0) {
+      return;
+    }
+    allowance_ -= static_cast<double>(slab->size);
     try {
       if (slab->movable() && !start_fetch(*slab, Intent::kRead) && !in_launch_order() &&
           residency_.in_flight() > 0) {
@@ -100,12 +122,32 @@ void Prefetcher::fetch_misplaced(step::Replay& replay) noexcept {
   }
 }
 
-// Another thread may change the plan, or the step, during a wait.
-void Prefetcher::await(uint32_t op, uint32_t label) {
+// In launch order, the moves for operators that the step has left out hold room until they are
+// committed. No wait there releases the lock, so the plan stays.
+void Prefetcher::await(uint32_t label) {
   label_ = label;
+  if (stepper_.replay() == nullptr) {
+    return;
+  }
+  const step::Cursor::Match match = stepper_.replay()->match();
   if (in_launch_order()) {
+    const step::CompiledPlan& compiled = *stepper_.replay()->compiled();
+    const Nanos duration = match.op != kNone ? compiled.trace->operators[match.op].duration : 0;
+    allowance_ = std::min(allowance_, 0.0) +
+                 compiled.setting.tiers.back().in.bandwidth * static_cast<double>(duration) / 1e9;
+    // A step that agrees with its plan has changed to it for good, and the sooner the better.
+    allowance_ = stepper_.agrees(match.op) ? std::numeric_limits<double>::max() : allowance_;
     advance();
   }
+  if (match.op != kNone) {
+    for (uint32_t op = in_launch_order() ? match.first_passed : match.op; op <= match.op; ++op) {
+      await_needs(op, label);
+    }
+  }
+}
+
+// Another thread may change the plan, or the step, during a wait.
+void Prefetcher::await_needs(uint32_t op, uint32_t label) {
   if (stepper_.replay() == nullptr || stepper_.replay()->compiled()->needs[op].empty()) {
     return;
   }

@@ -17,15 +17,17 @@ class Prefetcher {
   void advance() noexcept;
   // Has the executor's thread do so, if any is, since that may take system calls.
   void advance_soon() noexcept;
-  // Waits for the moves that the plan wants before an operator.
-  void await(uint32_t op, uint32_t label);
+  // Waits for the moves that the plan wants before the operator that has just begun.
+  void await(uint32_t label);
 
  private:
   [[nodiscard]] bool in_launch_order() const { return residency_.executor().in_launch_order(); }
   bool start(step::Replay& replay, int64_t number) noexcept;
   bool start_move(const plan::Move& move, uint32_t tier, Slab& slab);
   bool start_fetch(Slab& slab, Intent intent);
+  void evict_strays(step::Replay& replay) noexcept;
   void fetch_misplaced(step::Replay& replay) noexcept;
+  void await_needs(uint32_t op, uint32_t label);
   void commit(step::Replay& replay, int64_t number);
   bool is_pending(step::Replay& replay, int64_t number) noexcept;
 
@@ -33,7 +35,8 @@ class Prefetcher {
   Evictor& evictor_;
   step::Stepper& stepper_;
   Timekeeper& timekeeper_;
-  uint32_t label_ = 0;  // of the last operator
+  double allowance_ = 0;  // bytes of misplaced slabs that the link has had the time for
+  uint32_t label_ = 0;    // of the last operator
 };
 
 }  // namespace fam::pool

@@ -42,7 +42,7 @@ void Steps::end() {
   fragmented_ =
       std::exchange(evicted_before_, evicted) != evicted && residency_.tier(0).arena() != nullptr;
   // Only a step that has no plan is worth holding the program up for.
-  const bool urgent = trace && needs_plan(*trace) && !stepper_.has_plan(*trace);
+  const bool urgent = trace && needs_plan(*trace) && stepper_.awaits_plan(*trace);
   while (const auto timed = timekeeper_.take_step(urgent)) {
     last_ = timed->trace;
     if (needs_plan(*timed->trace)) {

@@ -40,6 +40,12 @@ CompiledPlan::CompiledPlan(std::shared_ptr<const Trace> recorded, Setting made_f
     }
   }
 
+  for (uint32_t index = 0; index < trace->inherited; ++index) {
+    if (trace->blocks[index].freed == kNone && block_of[index] != kNone) {
+      lasting.emplace(trace->blocks[index].serial, block_of[index]);
+    }
+  }
+
   needs.resize(length());
   const auto count = static_cast<int32_t>(plan().moves.size());
   for (int32_t index = 0; index < count; ++index) {
@@ -67,6 +73,15 @@ uint32_t CompiledPlan::distance(uint32_t block, uint32_t position) const {
     return kNone;
   }
   return length() - std::min(position, length()) + life.uses.front();
+}
+
+bool CompiledPlan::is_used_by(uint32_t block, uint32_t op) const {
+  return block != kNone && std::ranges::binary_search(lives[block].uses, op);
+}
+
+uint32_t CompiledPlan::lasting_block(uint64_t serial) const {
+  const auto found = lasting.find(serial);
+  return found != lasting.end() ? found->second : kNone;
 }
 
 std::optional<plan::Extent> CompiledPlan::place(uint32_t block, uint32_t op, uint64_t size) const {

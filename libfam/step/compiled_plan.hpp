@@ -6,6 +6,7 @@
 
 #include <memory>
 #include <optional>
+#include <unordered_map>
 
 #include "plan/layout.hpp"
 #include "step/trace.hpp"
@@ -47,6 +48,9 @@ struct CompiledPlan {
   [[nodiscard]] uint32_t length() const { return static_cast<uint32_t>(trace->operators.size()); }
   // How many operators after `position` the block's slab is used next; kNone for never.
   [[nodiscard]] uint32_t distance(uint32_t block, uint32_t position) const;
+  [[nodiscard]] bool is_used_by(uint32_t block, uint32_t op) const;
+  // The block of the slab with that serial, if it lived through the whole step, or else kNone.
+  [[nodiscard]] uint32_t lasting_block(uint64_t serial) const;
   // Where in an arena the block belongs during an operator, if a slab of that size fits there.
   [[nodiscard]] std::optional<plan::Extent> place(uint32_t block, uint32_t op, uint64_t size) const;
 
@@ -54,9 +58,10 @@ struct CompiledPlan {
   Setting setting;
   std::vector<uint32_t> block_of;  // as in a Translation
   std::vector<uint32_t> use_block;
-  std::vector<Life> lives;                   // for each block
-  plan::Layout layout;                       // without an arena, it has only its plan
-  std::vector<std::vector<uint32_t>> lanes;  // the moves of each that has any
+  std::unordered_map<uint64_t, uint32_t> lasting;  // blocks, by serial
+  std::vector<Life> lives;                         // for each block
+  plan::Layout layout;                             // without an arena, it has only its plan
+  std::vector<std::vector<uint32_t>> lanes;        // the moves of each that has any
   // For each operator, the moves that it waits for, numbered as in plan::Move::waits_for.
   std::vector<std::vector<int32_t>> needs;
 };

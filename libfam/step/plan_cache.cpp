@@ -2,13 +2,28 @@
 #include "step/plan_cache.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/thread.hpp"
+#include "step/fit.hpp"
 
 namespace fam::step {
 namespace {
 
-constexpr size_t kKindsOfStep = 8;
+constexpr size_t kKindsOfStep = 12;  // with a plan, and as many without
+
+// Sizes choose among plans only in the first operators of a step, while little has been placed.
+constexpr uint32_t kFirstOperators = 4;
+constexpr uint32_t kEarlyShare = 16;
+
+bool has_plan(const PlanCache::Known& known) { return known.compiled || known.pending; }
+
+// The plan's operator at the point that the step has reached, or null.
+const Trace::Operator* counterpart(const PlanCache::Known& known, const Trace& step) {
+  return known.compiled && step.operators.size() <= known.compiled->length()
+             ? &known.compiled->trace->operators[step.operators.size() - 1]
+             : nullptr;
+}
 
 }  // namespace
 
@@ -34,13 +49,19 @@ PlanCache::Known& PlanCache::remember(uint64_t key) {
     return known_.front();
   }
   known_.push_front({.key = key});
-  if (known_.size() > kKindsOfStep) {
-    const uint64_t dropped = known_.back().key;
-    known_.pop_back();
-    const std::scoped_lock held(mutex_);
-    waiting_.remove_if([&](const Job& job) { return job.trace->key.exact == dropped; });
-  }
+  trim(false);
   return known_.front();
+}
+
+void PlanCache::trim(bool planned) {
+  size_t count = 0;
+  for (auto next = known_.begin(); next != known_.end();) {
+    if (const auto known = next++; has_plan(*known) == planned && ++count > kKindsOfStep) {
+      const std::scoped_lock held(mutex_);
+      waiting_.remove_if([&](const Job& job) { return job.trace->key.exact == known->key; });
+      known_.erase(known);
+    }
+  }
 }
 
 void PlanCache::plan(Known& known, std::shared_ptr<const Trace> trace, Setting setting) {
@@ -56,6 +77,8 @@ void PlanCache::plan(Known& known, std::shared_ptr<const Trace> trace, Setting s
   known.pending = true;
   known.asked_epoch = epoch;
   known.runs = 0;
+  remember(known.key);
+  trim(true);
 }
 
 void PlanCache::work() noexcept {
@@ -91,6 +114,10 @@ void PlanCache::collect() noexcept {
     if (known != nullptr && job.generation == generation_) {
       known->compiled = std::move(job.compiled);
       known->pending = false;
+      const std::optional<uint64_t> old = std::exchange(known->supersedes, std::nullopt);
+      if (Known* const superseded = old && known->compiled ? find(*old) : nullptr) {
+        superseded->general = superseded == known;
+      }
     }
   }
   finished_.clear();
@@ -106,27 +133,43 @@ void PlanCache::forget_plans() noexcept {
   waiting_.clear();
 }
 
-std::shared_ptr<const CompiledPlan> PlanCache::match(uint32_t op, Trace::Key key, bool exactly) {
-  auto best = known_.end();
-  for (auto known = known_.begin(); known != known_.end(); ++known) {
-    const CompiledPlan* const compiled = known->compiled.get();
-    if (compiled == nullptr || op >= compiled->length()) {
-      continue;
-    }
-    const Trace::Key theirs = compiled->trace->operators[op].key;
-    if (exactly && theirs == key) {
-      return known->compiled;
-    }
-    if (!exactly && theirs.names == key.names &&
-        (best == known_.end() || compiled->trace->peak_bytes > best->compiled->trace->peak_bytes)) {
-      best = known;
+std::shared_ptr<const CompiledPlan> PlanCache::match(const Trace& step) const {
+  for (const Known& known : known_) {
+    const Trace::Operator* const theirs = counterpart(known, step);
+    if (theirs != nullptr && theirs->key == step.key) {
+      return known.compiled;
     }
   }
-  if (best == known_.end()) {
-    return nullptr;
+  return nullptr;
+}
+
+// A change of plans costs moves, so the current one wins a tie. Another can take over only while it
+// has had the step's operators, since the step's place in it is not known otherwise.
+std::shared_ptr<const CompiledPlan> PlanCache::choose(
+    const Trace& step, const std::shared_ptr<const CompiledPlan>& current) const {
+  const auto op = static_cast<uint32_t>(step.operators.size() - 1);
+  const std::shared_ptr<const CompiledPlan>* best = &current;
+  std::tuple<bool, bool, double, bool> best_merit;
+  for (const Known& known : known_) {
+    const Trace::Operator* const theirs = counterpart(known, step);
+    const bool is_current = current && known.compiled == current;
+    const bool is_named = theirs != nullptr && theirs->key.names == step.key.names;
+    const bool is_early =
+        is_named && op <= std::max(kFirstOperators, known.compiled->length() / kEarlyShare);
+    const std::tuple merit(known.general, is_named,
+                           is_early ? closeness(step, *known.compiled->trace, op) : 0, is_current);
+    if ((is_named || is_current) && merit > best_merit) {
+      best = &known.compiled;
+      best_merit = merit;
+    }
   }
-  known_.splice(known_.begin(), known_, best);
-  return best->compiled;
+  return *best;
+}
+
+std::shared_ptr<const CompiledPlan> PlanCache::latest() const {
+  const auto found = std::ranges::find_if(
+      known_, [](const Known& known) { return known.general && known.compiled; });
+  return found != known_.end() ? found->compiled : nullptr;
 }
 
 bool PlanCache::planning() const { return std::ranges::any_of(known_, &Known::pending); }

@@ -20,6 +20,9 @@ class PlanCache {
     std::shared_ptr<const CompiledPlan> compiled;  // null until it is planned, or if that failed
     uint64_t successor = 0;                        // the key of the step that followed it last
     bool pending = false;
+    bool general = false;                // steps that differ from it may follow its plan
+    bool widened = false;                // its plan has room for larger steps
+    std::optional<uint64_t> supersedes;  // the key of a plan that is no longer general beside it
     uint64_t asked_epoch = UINT64_MAX;
     uint64_t runs = 0;      // since it was last given to the planner
     uint64_t patience = 1;  // runs before it may be planned again
@@ -31,7 +34,8 @@ class PlanCache {
   ~PlanCache();
 
   Known* find(uint64_t key);
-  // Makes it the most recent. A new one takes the place of the least recent.
+  // Makes it the most recent. A new one takes the place of the least recent that has no plan,
+  // so steps that never repeat push no plan out.
   Known& remember(uint64_t key);
   void plan(Known& known, std::shared_ptr<const Trace> trace, Setting setting);
   // Takes in the plans that are ready.
@@ -39,9 +43,13 @@ class PlanCache {
   // Drops the plans, also those that are being made.
   void forget_plans() noexcept;
 
-  // The plan that agrees with a step up to its operator `op`: in every size if `exactly`, or
-  // else in its names, and then the one for the most bytes.
-  std::shared_ptr<const CompiledPlan> match(uint32_t op, Trace::Key key, bool exactly);
+  // The plan that agrees in every size with the step so far.
+  [[nodiscard]] std::shared_ptr<const CompiledPlan> match(const Trace& step) const;
+  // The plan that suits the step so far best, of the general ones and the `current` one.
+  [[nodiscard]] std::shared_ptr<const CompiledPlan> choose(
+      const Trace& step, const std::shared_ptr<const CompiledPlan>& current) const;
+  // The most recent general plan, or null.
+  [[nodiscard]] std::shared_ptr<const CompiledPlan> latest() const;
 
   [[nodiscard]] bool planning() const;
   [[nodiscard]] uint64_t plans() const { return plans_; }
@@ -54,6 +62,7 @@ class PlanCache {
     std::shared_ptr<const CompiledPlan> compiled;
   };
 
+  void trim(bool planned);
   void work() noexcept;
 
   std::list<Known> known_;  // the most recent first

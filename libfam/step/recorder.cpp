@@ -32,8 +32,9 @@ void Recorder::begin_step() noexcept {
   trace_.blocks.clear();
   trace_.operators.clear();
   trace_.uses.clear();
+  trace_.slots.clear();
   trace_.key = {};
-  trace_.peak_bytes = trace_.peak_shared_bytes = births_ = 0;
+  trace_.allocated = trace_.peak_bytes = trace_.peak_shared_bytes = births_ = 0;
   recording_ = true;
   trace_.first_serial = serial_ + 1;
   for (Slab* const slab : live_) {
@@ -62,15 +63,17 @@ void Recorder::name(uint32_t label) noexcept {
     trace_.key = {.names = mix(trace_.key.names, label),
                   .exact = mix(mix(trace_.key.exact, label), std::exchange(births_, 0))};
     append(trace_.operators,
-           {.label = label,
+           {.allocated = trace_.allocated,
+            .label = label,
             .first_use = static_cast<uint32_t>(trace_.uses.size()),
             .first_block = static_cast<uint32_t>(trace_.blocks.size())},
            plan::kMaxOperators);
   }
 }
 
-void Recorder::use(const Slab& slab, plan::Access access) noexcept {
-  if (!trace_.operators.empty() && append(trace_.uses, {slab.traced, access}, plan::kMaxUses)) {
+void Recorder::use(const Slab& slab, plan::Access access, uint32_t slot) noexcept {
+  if (!trace_.operators.empty() && append(trace_.uses, {slab.traced, access}, plan::kMaxUses) &&
+      append(trace_.slots, slot, plan::kMaxUses)) {
     trace_.key.exact = mix(trace_.key.exact, slab.size + static_cast<uint64_t>(access));
   }
 }
@@ -95,6 +98,7 @@ void Recorder::born(Slab& slab, bool in_operator) {
                            .born = in_operator && begun() > 0 ? begun() - 1 : begun()};
   if (!slab.shared && append(trace_.blocks, block, plan::kMaxBlocks)) {
     slab.traced = index;
+    trace_.allocated += slab.size;
     births_ += mix(0, slab.size);
   }
 }
@@ -113,6 +117,12 @@ void Recorder::died(Slab& slab) noexcept {
 void Recorder::relabel(const Slab& slab) noexcept {
   if (recording_ && slab.traced != kNone) {
     trace_.blocks[slab.traced].label = slab.label;
+  }
+}
+
+void Recorder::set_planned_size(const Slab& slab, uint64_t size) noexcept {
+  if (recording_ && slab.traced != kNone) {
+    trace_.blocks[slab.traced].planned_size = size;
   }
 }
 

@@ -21,13 +21,14 @@ class Recorder {
 
   // In this order: name(), use() for each operand, and begin() once the key is known.
   void name(uint32_t label) noexcept;
-  void use(const Slab& slab, plan::Access access) noexcept;
+  void use(const Slab& slab, plan::Access access, uint32_t slot) noexcept;
   void begin() noexcept;
 
   // Every slab is announced, whether or not a step is being recorded.
   void born(Slab& slab, bool in_operator);
   void died(Slab& slab) noexcept;
   void relabel(const Slab& slab) noexcept;
+  void set_planned_size(const Slab& slab, uint64_t size) noexcept;
 
   [[nodiscard]] bool recording() const { return recording_; }
   [[nodiscard]] const Trace& trace() const { return trace_; }

@@ -29,11 +29,27 @@ std::vector<uint32_t> pair_inherited(const Trace& ours, const Trace& theirs) {
       sources.push_back(index);
     }
   }
-  const std::vector<uint32_t> alike = pair_by_size(ours, sources, theirs, std::move(targets));
+  const std::vector<uint32_t> alike = pair_alike(ours, sources, theirs, std::move(targets));
   for (const uint32_t index : sources) {
     same[index] = alike[index];
   }
   return same;
+}
+
+// The block that `theirs` allocated at the same point of the same operator, or kNone.
+size_t pair_born(const Trace& ours, uint32_t block, const Trace& theirs) {
+  const auto begun = static_cast<size_t>(
+      std::ranges::upper_bound(ours.operators, block, {}, &Trace::Operator::first_block) -
+      ours.operators.begin());
+  if (begun > theirs.operators.size()) {
+    return kNone;
+  }
+  const auto first = [begun](const Trace& trace) {
+    return begun == 0 ? trace.inherited : trace.operators[begun - 1].first_block;
+  };
+  const size_t index = block - first(ours) + first(theirs);
+  const size_t end = begun == 0 ? theirs.operators[0].first_block : theirs.end_of_births(begun - 1);
+  return index < end ? index : kNone;
 }
 
 }  // namespace
@@ -45,6 +61,7 @@ Replay::Replay(std::shared_ptr<const CompiledPlan> compiled, const Recorder& rec
       tasks_(2 * compiled_->plan().moves.size()),
       lanes_(compiled_->lanes.size()),
       allocated_(compiled_->trace->blocks.size()),
+      cursor_(position),
       position_(position),
       first_serial_(recorder.trace().first_serial),
       next_birth_(compiled_->trace->inherited),
@@ -53,6 +70,11 @@ Replay::Replay(std::shared_ptr<const CompiledPlan> compiled, const Recorder& rec
   seek();
   bind_all(recorder);
   find_misplaced();
+  for (uint32_t block = 0; block < blocks_.size(); ++block) {
+    if (blocks_[block].away && compiled_->lives[block].born == kNone) {
+      strays_.push_back(block);
+    }
+  }
 }
 
 Replay::~Replay() {
@@ -97,8 +119,7 @@ void Replay::bind_all(const Recorder& recorder) {
       if (slab->traced == kNone || (slab->traced < so_far.inherited) != old) {
         continue;
       }
-      const size_t index =
-          old ? inherited[slab->traced] : slab->traced - so_far.inherited + theirs.inherited;
+      const size_t index = old ? inherited[slab->traced] : pair_born(so_far, slab->traced, theirs);
       if (index < theirs.blocks.size()) {
         bind(*slab, compiled_->block_of[index]);
       }
@@ -129,38 +150,68 @@ void Replay::find_misplaced() noexcept {
                     [&](uint32_t block) { return compiled_->distance(block, position_); });
 }
 
-void Replay::begin(uint32_t op) noexcept {
+void Replay::begin(const Trace& step, bool agrees) noexcept {
+  agrees_ = agrees;
+  match_ = cursor_.advance(*compiled_, step, agrees);
+  if (match_.op == kNone) {
+    next_use_ = end_of_uses_ = next_birth_ = end_of_births_ = 0;
+    return;
+  }
   const Trace& trace = *compiled_->trace;
-  operator_ = op;
-  next_use_ = trace.operators[op].first_use;
-  end_of_uses_ = trace.end_of_uses(op);
-  next_birth_ = trace.operators[op].first_block;
-  end_of_births_ =
-      op + 1 < compiled_->length() ? trace.operators[op + 1].first_block : trace.blocks.size();
+  operator_ = match_.op;
+  position_ += operator_ - match_.first_passed;
+  next_use_ = trace.operators[operator_].first_use;
+  end_of_uses_ = trace.end_of_uses(operator_);
+  next_birth_ = trace.operators[operator_].first_block;
+  end_of_births_ = trace.end_of_births(operator_);
 }
 
-void Replay::use(Slab& slab) noexcept {
-  if (next_use_ < end_of_uses_) {
-    if (const uint32_t block = compiled_->use_block[next_use_++]; block != kNone) {
-      bind(slab, block);
-      blocks_[block].away = false;
+void Replay::ended(uint32_t open) noexcept {
+  position_ = std::max(position_, cursor_.next() - std::min(open, cursor_.next()));
+}
+
+// A list of operands, such as an optimizer's, may have shifted. So in a step that differs from the
+// plan's, a slab keeps a block that the operator uses, and one that lasts returns to its own.
+void Replay::use(Slab& slab, uint32_t slot) noexcept {
+  const std::vector<uint32_t>& slots = compiled_->trace->slots;
+  while (!agrees_ && next_use_ < end_of_uses_ && slots[next_use_] < slot) {
+    ++next_use_;
+  }
+  const bool is_listed = next_use_ < end_of_uses_ && (agrees_ || slots[next_use_] == slot);
+  uint32_t block = is_listed ? compiled_->use_block[next_use_++] : kNone;
+  if (!agrees_ && match_.op != kNone) {
+    const uint32_t own = match_.by_slot ? kNone : compiled_->lasting_block(slab.serial);
+    if (own != kNone) {
+      block = compiled_->is_used_by(own, operator_) ? own : kNone;
+    } else if (compiled_->is_used_by(slab.block, operator_)) {
+      block = slab.block;
     }
+  }
+  if (block != kNone) {
+    bind(slab, block);
+    blocks_[block].away = false;
   }
 }
 
-// Threads may allocate in another order than they did, so the size comes first.
+// Threads may allocate in another order than they did, so the size comes first. In a smaller
+// step some of the buffers share slabs, and their blocks are too small for the others.
 std::optional<size_t> Replay::expected_birth(uint64_t size) const noexcept {
   constexpr size_t kLookAhead = 64;
   if (next_birth_ >= end_of_births_) {
     return std::nullopt;
   }
   const size_t end = std::min(end_of_births_, next_birth_ + kLookAhead);
+  std::optional<size_t> roomy;
   for (size_t index = next_birth_; index < end; ++index) {
-    if (!allocated_[index] && compiled_->trace->blocks[index].size == size) {
+    const uint64_t room = allocated_[index] ? 0 : compiled_->trace->blocks[index].size;
+    if (room == size) {
       return index;
     }
+    if (room > size && !roomy) {
+      roomy = index;
+    }
   }
-  return next_birth_;
+  return roomy.value_or(next_birth_);
 }
 
 void Replay::born(Slab& slab) noexcept {
@@ -202,6 +253,9 @@ void Replay::next_step(const Recorder& recorder) noexcept {
     task(number - count) = std::exchange(task(number), {});
   }
   std::fill(allocated_.begin(), allocated_.end(), false);
+  cursor_ = Cursor(0);
+  match_ = {};
+  strays_.clear();
   position_ = operator_ = 0;
   first_serial_ = recorder.trace().first_serial;
   next_birth_ = compiled_->trace->inherited;
@@ -257,6 +311,13 @@ std::optional<int64_t> Replay::due(bool waits, Lanes blocked) noexcept {
   return first;
 }
 
+bool Replay::is_obsolete(int64_t number) const {
+  constexpr uint32_t kSoon = 16;  // operators
+  const plan::Move& move = planned(number);
+  return !agrees_ && number >= 0 && move.kind == plan::MoveKind::kFetch &&
+         move.needed_by < position_ && compiled_->distance(move.block, position_) > kSoon;
+}
+
 void Replay::started(int64_t number, std::shared_ptr<const Fence> fence) noexcept {
   task(number) = {true, std::move(fence)};
   blocks_[planned(number).block].away = planned(number).leaves();
@@ -266,6 +327,17 @@ Slab* Replay::misplaced() noexcept {
   for (; !misplaced_.empty(); misplaced_.pop_back()) {
     const auto [slab, away] = blocks_[misplaced_.back()];
     if (slab != nullptr && !away && !slab->resident) {
+      return slab;
+    }
+  }
+  return nullptr;
+}
+
+Slab* Replay::take_stray() noexcept {
+  while (!agrees_ && !strays_.empty()) {
+    const auto [slab, away] = blocks_[strays_.back()];
+    strays_.pop_back();
+    if (slab != nullptr && away && slab->resident) {
       return slab;
     }
   }

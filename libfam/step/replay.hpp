@@ -8,6 +8,7 @@
 #include <span>
 
 #include "step/compiled_plan.hpp"
+#include "step/cursor.hpp"
 #include "step/recorder.hpp"
 
 namespace fam::step {
@@ -25,12 +26,15 @@ class Replay {
 
   [[nodiscard]] const std::shared_ptr<const CompiledPlan>& compiled() const { return compiled_; }
 
-  void begin(uint32_t op) noexcept;
-  void use(Slab& slab) noexcept;
+  // The last operator of the step so far begins. With `agrees`, the step is the plan's up to there.
+  void begin(const Trace& step, bool agrees) noexcept;
+  [[nodiscard]] const Cursor::Match& match() const { return match_; }
+  [[nodiscard]] const Cursor& cursor() const { return cursor_; }
+  void use(Slab& slab, uint32_t slot) noexcept;
   void born(Slab& slab) noexcept;
   void died(Slab& slab) noexcept;
-  // So many operators have ended.
-  void ended(uint32_t count) noexcept { position_ = count; }
+  // All operators have ended but the last `open` ones.
+  void ended(uint32_t open) noexcept;
   void next_step(const Recorder& recorder) noexcept;
 
   [[nodiscard]] const plan::Move& planned(int64_t number) const;
@@ -38,6 +42,8 @@ class Replay {
   // The first move, outside the `blocked` lanes, that may start. Unless it `waits` for the moves
   // whose room it takes, the pool sees to those when it starts it.
   std::optional<int64_t> due(bool waits, Lanes blocked = {}) noexcept;
+  // Whether it fetches a block for operators that the step has left out.
+  [[nodiscard]] bool is_obsolete(int64_t number) const;
   // Without a fence, it was skipped.
   void started(int64_t number, std::shared_ptr<const Fence> fence = nullptr) noexcept;
   [[nodiscard]] bool has_started(int64_t number) const { return task(number).started; }
@@ -46,6 +52,8 @@ class Replay {
   // The most urgent slab that is absent although the plan has it in tier 0, or null.
   Slab* misplaced() noexcept;
   void pass_misplaced() noexcept { misplaced_.pop_back(); }
+  // Once each, the slabs that were in tier 0 when the plan was joined, although it has them away.
+  Slab* take_stray() noexcept;
   [[nodiscard]] bool is_away(const Slab& slab) const { return blocks_[slab.block].away; }
 
   // For a slab that is not shared.
@@ -84,7 +92,11 @@ class Replay {
   std::vector<Task> tasks_;  // the previous step's, then this one's
   std::vector<Lane> lanes_;
   std::vector<uint32_t> misplaced_;  // blocks to fetch outside the plan, the most urgent last
-  std::vector<bool> allocated_;      // for each of the trace's blocks, in this step
+  std::vector<uint32_t> strays_;
+  std::vector<bool> allocated_;  // for each of the trace's blocks, in this step
+  Cursor cursor_;
+  Cursor::Match match_;  // of the last operator
+  bool agrees_ = true;
   uint32_t position_;
   uint32_t operator_ = 0;      // the last that began
   uint64_t first_serial_ = 0;  // of the slabs that are allocated in this step

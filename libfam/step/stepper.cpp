@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "step/fit.hpp"
+
 namespace fam::step {
 namespace {
 
@@ -12,6 +14,9 @@ constexpr double kTolerableStall = 0.02;
 // if its time or a bandwidth is off by this factor.
 constexpr double kDrift = 1.2;
 constexpr uint64_t kMostPatience = 64;
+constexpr uint64_t kStepsForCredit = 128;
+// These make a program's state and warm it up, so their times say little about the next step's.
+constexpr uint64_t kFirstSteps = 4;
 
 bool differ(double one, double other) { return one > other * kDrift || other > one * kDrift; }
 
@@ -40,46 +45,50 @@ uint32_t Stepper::name(uint32_t label) noexcept {
   return op;
 }
 
-void Stepper::use(const Slab& slab, plan::Access access) noexcept {
+void Stepper::use(const Slab& slab, plan::Access access, uint32_t slot) noexcept {
   if (!slab.shared) {
-    recorder_.use(slab, access);
+    recorder_.use(slab, access, slot);
   }
 }
 
-void Stepper::follow_use(Slab& slab) noexcept {
+void Stepper::follow_use(Slab& slab, uint32_t slot) noexcept {
   if (replay_ && !slab.shared) {
-    replay_->use(slab);
+    replay_->use(slab, slot);
   }
 }
 
 bool Stepper::agrees(uint32_t op) const {
-  return replay_ && recorder_.recording() && op < replay_->compiled()->length() &&
+  return replay_ && recorder_.recording() &&
+         op < std::min(recorder_.begun(), replay_->compiled()->length()) &&
          replay_->compiled()->trace->operators[op].key == recorder_.trace().operators[op].key;
 }
 
-std::optional<Nanos> Stepper::expected_duration(uint32_t op) const {
-  return agrees(op) ? std::optional(replay_->compiled()->trace->operators[op].duration)
-                    : std::nullopt;
+std::optional<Nanos> Stepper::expected_duration() const {
+  const bool is_timed = stats_.steps < kFirstSteps || repeats_ >= repeats_needed_;
+  if (!replay_ || !recorder_.recording() || (is_timed && !agrees(recorder_.begun() - 1))) {
+    return std::nullopt;
+  }
+  const uint32_t op = replay_->match().op;
+  return op == kNone ? 0 : scaled_duration(recorder_.trace(), *replay_->compiled()->trace, op);
 }
 
-// With other sizes, a plan for the same operators still knows what is needed when.
 bool Stepper::begin(uint32_t op) noexcept {
   recorder_.begin();
+  const Trace& step = recorder_.trace();
   bool changed = false;
-  if (agrees(op)) {
-    on_plan_ = on_plan_ || op == 0;
-  } else {
-    const Trace::Key key = recorder_.trace().key;
+  if (!agrees(op)) {
     plans_->collect();
-    auto compiled = recorder_.recording() ? plans_->match(op, key, true) : nullptr;
-    on_plan_ = compiled && (on_plan_ || op == 0);
-    if (!compiled && recorder_.recording()) {
-      compiled = plans_->match(op, key, false);
+    std::shared_ptr<const CompiledPlan> compiled;
+    if (recorder_.recording()) {
+      const bool keeps = replay_ && !replay_->cursor().is_lost(*replay_->compiled());
+      compiled = plans_->match(step);
+      compiled = compiled ? compiled : plans_->choose(step, keeps ? replay_->compiled() : nullptr);
     }
     changed = follow(std::move(compiled), op);
   }
+  on_plan_ = replay_ && (on_plan_ || op == 0);
   if (replay_) {
-    replay_->begin(op);
+    replay_->begin(step, agrees(op));
   }
   return changed;
 }
@@ -101,74 +110,158 @@ bool Stepper::follow(std::shared_ptr<const CompiledPlan> compiled, uint32_t posi
 
 void Stepper::ended(uint32_t first_open) noexcept {
   if (replay_) {
-    replay_->ended(std::min(first_open, recorder_.begun()));
+    replay_->ended(recorder_.begun() - std::min(first_open, recorder_.begun()));
   }
 }
 
 std::shared_ptr<Trace> Stepper::end_step() {
   std::shared_ptr<Trace> trace = recorder_.end_step();
-  const bool whole = trace && replay_ && replay_->compiled()->trace->key == trace->key;
-  stats_.planned_steps += whole && on_plan_ ? 1 : 0;
-  ++stats_.steps;
+  if (trace) {
+    conclude(*trace);
+  }
+  if (++stats_.steps % kStepsForCredit == 0) {
+    credit_ = std::min(credit_ + 1, kMostCredit);
+  }
   on_plan_ = false;
   recorder_.begin_step();
   plans_->collect();
   std::shared_ptr<const CompiledPlan> next = plan_after(trace.get());
   if (replay_ && replay_->compiled() == next && trace &&
-      trace->key.names == next->trace->key.names) {
+      (trace->fit != Fit::kUnguided || trace->key.names == next->trace->key.names)) {
     replay_->next_step(recorder_);
   } else {
     replay_.reset();
     follow(std::move(next), 0);
   }
   if (trace) {
-    remember(trace->key.exact);
+    remember(*trace);
   }
   return trace;
 }
 
-// For the step that came after this one before, or else for the same again.
-std::shared_ptr<const CompiledPlan> Stepper::plan_after(const Trace* trace) const {
-  if (const PlanCache::Known* known = trace ? plans_->find(trace->key.exact) : nullptr) {
-    const PlanCache::Known* const successor = plans_->find(known->successor);
-    known = successor != nullptr && successor->compiled ? successor : known;
-    if (known->compiled) {
-      return known->compiled;
-    }
+void Stepper::conclude(Trace& trace) {
+  if (replay_) {
+    const Trace& planned = *replay_->compiled()->trace;
+    trace.fit = judge(trace, planned, replay_->cursor().matched());
+    trace.followed = planned.key.exact;
+    stats_.planned_steps += on_plan_ && trace.fit != Fit::kUnguided ? 1 : 0;
   }
-  return replay_ ? replay_->compiled() : nullptr;
 }
 
-void Stepper::remember(uint64_t key) {
+// For the step that came after this one before, or else for the same again, or else for its like.
+std::shared_ptr<const CompiledPlan> Stepper::plan_after(const Trace* trace) const {
+  const PlanCache::Known* known = trace != nullptr ? plans_->find(trace->key.exact) : nullptr;
+  if (known != nullptr && known->compiled) {
+    const PlanCache::Known* const successor = plans_->find(known->successor);
+    return (successor != nullptr && successor->compiled ? successor : known)->compiled;
+  }
+  if (!replay_) {
+    return plans_->latest();
+  }
+  known = plans_->find(replay_->compiled()->trace->key.exact);
+  const bool goes_on = trace == nullptr || (trace->fit != Fit::kUnguided && known != nullptr &&
+                                            known->general && known->compiled);
+  const std::shared_ptr<const CompiledPlan> latest = plans_->latest();
+  if (trace != nullptr && goes_on) {
+    return known->compiled;
+  }
+  return goes_on || !latest ? replay_->compiled() : latest;
+}
+
+void Stepper::remember(const Trace& trace) {
+  const uint64_t key = trace.key.exact;
+  const bool is_known = plans_->find(key) != nullptr;
+  repeats_ = last_key_ == key ? repeats_ + 1 : 0;
   if (const std::optional<uint64_t> before = std::exchange(last_key_, key)) {
-    stats_.departures += plans_->find(key) == nullptr ? 1 : 0;
+    stats_.departures +=
+        is_known || trace.fit == Fit::kGood || trace.fit == Fit::kOversized ? 0 : 1;
     if (PlanCache::Known* const known = plans_->find(*before)) {
       known->successor = key;
     }
   }
+  const PlanCache::Known* const followed = plans_->find(trace.followed);
+  if (trace.fit != Fit::kUnguided && followed != nullptr && followed->general) {
+    plans_->remember(trace.followed);
+  }
   ++plans_->remember(key).runs;
 }
 
-bool Stepper::has_plan(const Trace& trace) const {
+// Note [When to plan]
+// A step that no plan suits gets a general one, which similar steps follow too. That takes credit,
+// which returns slowly, so even a program that never settles makes few plans. A step that repeats
+// in every size gets a plan of its own. Steps that vary repeat by chance, so each such plan doubles
+// the number of repeats that the next one takes.
+Stepper::Purpose Stepper::purpose(const Trace& trace, const PlanCache::Known* known) const {
+  const bool has_plan = known != nullptr && known->compiled;
+  const PlanCache::Known* const followed = plans_->find(trace.followed);
+  const bool is_superseded = trace.fit != Fit::kUnguided && followed != nullptr &&
+                             !followed->general && plans_->latest() != nullptr;
+  const bool repeats = known != nullptr && known->runs > 1;
+  if (!has_plan && trace.fit == Fit::kUnguided && repeats) {
+    return Purpose::kSimilarSteps;
+  }
+  if (repeats && repeats_ > repeats_needed_ && (!has_plan || known->widened)) {
+    return Purpose::kThisStep;
+  }
+  const bool may_plan = credit_ > 0 && !plans_->planning() && !is_superseded;
+  return !has_plan && trace.fit != Fit::kGood && may_plan ? Purpose::kSimilarSteps
+                                                          : Purpose::kNoPlan;
+}
+
+bool Stepper::awaits_plan(const Trace& trace) const {
   const PlanCache::Known* const known = plans_->find(trace.key.exact);
-  return known != nullptr && (known->compiled || known->pending);
+  const Purpose wanted =
+      known != nullptr && !known->pending ? purpose(trace, known) : Purpose::kNoPlan;
+  const bool is_unfamiliar = trace.fit == Fit::kUnguided || stats_.steps <= kFirstSteps;
+  // The times of a step that repeats usually arrive by themselves, a step or two late.
+  const bool is_overdue = repeats_ > repeats_needed_ + 2;
+  return (wanted == Purpose::kThisStep && is_overdue) ||
+         (wanted == Purpose::kSimilarSteps && is_unfamiliar);
 }
 
 void Stepper::review(const std::shared_ptr<const Trace>& trace, Nanos stall, Setting setting) {
-  // Another thread may have retired it, or ended other steps, while the pool measured its tiers.
-  PlanCache::Known* const known = plans_ ? plans_->find(trace->key.exact) : nullptr;
+  // Another thread may have retired it while the pool measured its tiers.
+  if (!plans_) {
+    return;
+  }
+  PlanCache::Known* known = plans_->find(trace->key.exact);
+  const Purpose wanted = purpose(*trace, known);
+  if (known == nullptr && wanted != Purpose::kNoPlan) {
+    known = &plans_->remember(trace->key.exact);
+  }
   if (known == nullptr || known->pending) {
     return;
   }
-  if (known->asked_epoch == setting.epoch) {
+  const bool was_asked = known->asked_epoch == setting.epoch;
+  if (was_asked && !(known->widened && wanted == Purpose::kThisStep)) {
     const bool stalls =
         static_cast<double>(stall) > kTolerableStall * static_cast<double>(trace->compute_time());
+    // A plan that steps of other sizes follow must keep its room.
     if (known->runs <= known->patience ||
-        (known->compiled && !(stalls && has_drifted(*known->compiled, *trace, setting)))) {
+        (known->compiled &&
+         (known->widened || !stalls || !has_drifted(*known->compiled, *trace, setting)))) {
       return;
     }
     known->patience = std::min(2 * known->patience, kMostPatience);
+  } else if (wanted == Purpose::kNoPlan) {
+    return;
+  } else if (wanted == Purpose::kThisStep) {
+    repeats_needed_ = std::min(2 * repeats_needed_, kMostPatience);
+  } else {
+    credit_ -= credit_ > 0 ? 1 : 0;
+    known->general = true;
+    if (trace->fit == Fit::kOutgrown) {
+      const auto wide = std::make_shared<Trace>(widen(*trace));
+      known->widened = wide->allocated != trace->allocated;
+      const PlanCache::Known* const old = plans_->find(trace->followed);
+      if (old != nullptr && old->compiled && makes_redundant(*wide, *old->compiled->trace)) {
+        known->supersedes = trace->followed;
+      }
+      plans_->plan(*known, wide, std::move(setting));
+      return;
+    }
   }
+  known->widened = false;
   plans_->plan(*known, trace, std::move(setting));
 }
 
@@ -177,6 +270,9 @@ void Stepper::born(Slab& slab, bool in_operator) {
   stats_.need_bytes = std::max(stats_.need_bytes, recorder_.live_bytes());
   if (replay_ && !slab.shared) {
     replay_->born(slab);
+    if (slab.block != kNone) {
+      recorder_.set_planned_size(slab, replay_->compiled()->lives[slab.block].size);
+    }
   }
 }
 
@@ -191,6 +287,8 @@ void Stepper::forget_plans() noexcept {
   if (plans_) {
     replay_.reset();
     plans_->forget_plans();
+    credit_ = kMostCredit;
+    repeats_needed_ = 1;
   }
 }
 

@@ -20,12 +20,12 @@ class Stepper {
   void start() noexcept { recorder_.begin_step(); }
 
   // In this order: name(), use() for each operand, begin(), and follow_use() for each operand.
-  // Later operands of the same operator get both use() and follow_use().
+  // Later operands of the same operator get both use() and follow_use(), without a slot.
   uint32_t name(uint32_t label) noexcept;
-  void use(const Slab& slab, plan::Access access) noexcept;
+  void use(const Slab& slab, plan::Access access, uint32_t slot = kNone) noexcept;
   // Returns whether it has changed to another plan.
   bool begin(uint32_t op) noexcept;
-  void follow_use(Slab& slab) noexcept;
+  void follow_use(Slab& slab, uint32_t slot = kNone) noexcept;
   // Every operator has ended but those from `first_open` on.
   void ended(uint32_t first_open) noexcept;
   // The step's trace, which has no times yet, or null.
@@ -35,10 +35,10 @@ class Stepper {
   void died(Slab& slab) noexcept;
   void relabel(const Slab& slab) noexcept { recorder_.relabel(slab); }
 
-  // Whether a step of this kind has a plan, or will have.
-  [[nodiscard]] bool has_plan(const Trace& trace) const;
-  // For a step that does not fit in tier 0, once it has its times. Has it planned if it has no
-  // plan, or stalls under one that was made for other times.
+  // Whether review() would plan the step that has just ended, and needs its measured times for
+  // that.
+  [[nodiscard]] bool awaits_plan(const Trace& trace) const;
+  // For a step that does not fit in tier 0, once it has its times. See Note [When to plan].
   void review(const std::shared_ptr<const Trace>& trace, Nanos stall, Setting setting);
   // Also those that are being made.
   void forget_plans() noexcept;
@@ -47,23 +47,33 @@ class Stepper {
 
   // Null while no plan is followed. Any call above may replace it.
   [[nodiscard]] Replay* replay() { return replay_ ? &*replay_ : nullptr; }
-  // The duration of the operator in the plan, if that agrees with the step so far.
-  [[nodiscard]] std::optional<Nanos> expected_duration(uint32_t op) const;
+  // Whether the step is the plan's in every size, up to that operator.
+  [[nodiscard]] bool agrees(uint32_t op) const;
+  // How long the operator that has just begun should take, unless it has to be timed.
+  [[nodiscard]] std::optional<Nanos> expected_duration() const;
   [[nodiscard]] uint64_t steps() const { return stats_.steps; }
   // The counts that are its own.
   fam_pool_stats stats();
 
  private:
-  [[nodiscard]] bool agrees(uint32_t op) const;
+  enum class Purpose { kNoPlan, kThisStep, kSimilarSteps };
+
+  static constexpr uint64_t kMostCredit = 12;
+
+  [[nodiscard]] Purpose purpose(const Trace& trace, const PlanCache::Known* known) const;
+  void conclude(Trace& trace);
   bool follow(std::shared_ptr<const CompiledPlan> compiled, uint32_t position) noexcept;
   [[nodiscard]] std::shared_ptr<const CompiledPlan> plan_after(const Trace* trace) const;
-  void remember(uint64_t key);
+  void remember(const Trace& trace);
 
   Recorder recorder_;
   std::shared_ptr<PlanCache> plans_ = std::make_shared<PlanCache>();
   std::optional<Replay> replay_;
   std::optional<uint64_t> last_key_;  // of a whole step
-  bool on_plan_ = false;  // so far, the step has followed plans that agree with it exactly
+  bool on_plan_ = false;              // the step has followed plans since its first operator
+  uint64_t credit_ = kMostCredit;     // plans that may be made for steps that vary
+  uint64_t repeats_ = 0;              // of the last step, in a row and in every size
+  uint64_t repeats_needed_ = 1;
   fam_pool_stats stats_{};
 };
 

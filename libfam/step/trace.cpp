@@ -4,14 +4,35 @@
 #include <algorithm>
 #include <numeric>
 #include <tuple>
+#include <utility>
 
 namespace fam::step {
 namespace {
 
-auto by_size_and_age(const Trace& trace) {
-  return [&trace](uint32_t block) {
-    return std::tuple(trace.blocks[block].size, trace.blocks[block].serial);
+// Leaves those in `sources` and `targets` that have found no partner.
+template <typename Trait>
+void pair_by(Trait Trace::Block::*trait, const Trace& from, std::vector<uint32_t>& sources,
+             const Trace& to, std::vector<uint32_t>& targets, std::vector<uint32_t>& partners) {
+  const auto by_trait_and_age = [trait](const Trace& trace) {
+    return [trait, &trace](uint32_t block) {
+      return std::tuple(trace.blocks[block].*trait, trace.blocks[block].serial);
+    };
   };
+  std::ranges::sort(sources, {}, by_trait_and_age(from));
+  std::ranges::sort(targets, {}, by_trait_and_age(to));
+  auto next = targets.begin();
+  for (uint32_t& source : sources) {
+    const Trait wanted = from.blocks[source].*trait;
+    while (next != targets.end() && to.blocks[*next].*trait < wanted) {
+      ++next;
+    }
+    if (next != targets.end() && to.blocks[*next].*trait == wanted) {
+      partners[source] = std::exchange(*next++, kNone);
+      source = kNone;
+    }
+  }
+  std::erase(sources, kNone);
+  std::erase(targets, kNone);
 }
 
 // A buffer that a step leaves behind, such as a gradient, stands for the one that it inherited
@@ -27,7 +48,7 @@ std::vector<uint32_t> find_successors(const Trace& trace) {
       survivors.push_back(index);
     }
   }
-  return pair_by_size(trace, freed, trace, std::move(survivors));
+  return pair_alike(trace, freed, trace, std::move(survivors));
 }
 
 void translate_blocks(const Trace& trace, const std::vector<uint32_t>& successors,
@@ -69,22 +90,12 @@ plan::Nanos Trace::compute_time() const {
                          [](plan::Nanos sum, const Operator& op) { return sum + op.duration; });
 }
 
-std::vector<uint32_t> pair_by_size(const Trace& from, const std::vector<uint32_t>& sources,
-                                   const Trace& to, std::vector<uint32_t> targets) {
-  std::vector<uint32_t> sorted = sources;
-  std::ranges::sort(sorted, {}, by_size_and_age(from));
-  std::ranges::sort(targets, {}, by_size_and_age(to));
+std::vector<uint32_t> pair_alike(const Trace& from, const std::vector<uint32_t>& sources,
+                                 const Trace& to, std::vector<uint32_t> targets) {
+  std::vector<uint32_t> left = sources;
   std::vector<uint32_t> partners(from.blocks.size(), kNone);
-  auto next = targets.begin();
-  for (const uint32_t source : sorted) {
-    const uint64_t size = from.blocks[source].size;
-    while (next != targets.end() && to.blocks[*next].size < size) {
-      ++next;
-    }
-    if (next != targets.end() && to.blocks[*next].size == size) {
-      partners[source] = *next++;
-    }
-  }
+  pair_by(&Trace::Block::size, from, left, to, targets, partners);
+  pair_by(&Trace::Block::label, from, left, to, targets, partners);
   return partners;
 }
 
@@ -109,6 +120,9 @@ Translation translate(const Trace& trace, const std::vector<std::string>* labels
       if (in_life) {
         op.uses.push_back({block, use.access});
         result.use_block[at] = block;
+      } else if (index == born && index > 0 && result.step.blocks[block].dies == index - 1) {
+        // The operator makes the successor from it, as a cache grows, so it must be there by then.
+        result.step.operators.back().uses.push_back({block, plan::Access::kRead});
       }
     }
     result.step.operators.push_back(std::move(op));

@@ -12,9 +12,18 @@ namespace fam::step {
 
 using plan::kNone;
 
+// How well the plan that a step followed suited it.
+enum class Fit : uint8_t {
+  kUnguided,  // no plan guided it from start to end
+  kGood,
+  kOutgrown,   // the plan lacked room or operators for it
+  kOversized,  // the plan was made for a far larger step
+};
+
 struct Trace {
   struct Block {
     uint64_t size = 0;
+    uint64_t planned_size = 0;  // of its block in the plan that was followed, if it had one
     uint64_t serial = 0;
     uint32_t label = 0;
     uint32_t born = kNone;   // the operator that it was allocated for
@@ -32,6 +41,7 @@ struct Trace {
   struct Operator {
     Key key;
     plan::Nanos duration = 0;
+    uint64_t allocated = 0;  // bytes, by the step before it began
     uint32_t label = 0;
     uint32_t first_use = 0;
     uint32_t first_block = 0;  // allocated after it began
@@ -40,6 +50,12 @@ struct Trace {
   [[nodiscard]] size_t end_of_uses(size_t op) const {
     return op + 1 < operators.size() ? operators[op + 1].first_use : uses.size();
   }
+  [[nodiscard]] size_t end_of_births(size_t op) const {
+    return op + 1 < operators.size() ? operators[op + 1].first_block : blocks.size();
+  }
+  [[nodiscard]] std::span<const plan::Use> uses_of(size_t op) const {
+    return std::span(uses).first(end_of_uses(op)).subspan(operators[op].first_use);
+  }
   [[nodiscard]] plan::Nanos compute_time() const;
 
   std::vector<Block> blocks;  // first those that it inherited, then in the order of allocation
@@ -47,15 +63,22 @@ struct Trace {
   uint64_t first_serial = 0;  // of those that it allocated
   std::vector<Operator> operators;
   std::vector<plan::Use> uses;
+  // For each use, its place among all operands of its operator, the small ones too. That is the
+  // same whichever of them share slabs. It is kNone for an operand that was added later.
+  std::vector<uint32_t> slots;
   Key key;
+  Fit fit = Fit::kUnguided;
+  uint64_t followed = 0;    // the exact key of the plan that it ended in
+  uint64_t allocated = 0;   // bytes
   uint64_t peak_bytes = 0;  // of all slabs
   uint64_t peak_shared_bytes = 0;
 };
 
 // For each block of `from` that is in `sources`, the block of `to` in `targets` that has its size
-// and its rank by age among those, or kNone.
-std::vector<uint32_t> pair_by_size(const Trace& from, const std::vector<uint32_t>& sources,
-                                   const Trace& to, std::vector<uint32_t> targets);
+// and its rank by age among those, or kNone. Those that are left, such as the parts of a cache that
+// grows, are paired by their labels and ages.
+std::vector<uint32_t> pair_alike(const Trace& from, const std::vector<uint32_t>& sources,
+                                 const Trace& to, std::vector<uint32_t> targets);
 
 struct Translation {
   plan::Step step;                  // without tiers

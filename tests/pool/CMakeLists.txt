@@ -2,7 +2,8 @@
 add_executable(pool-test
   fixture.cpp from_c.c model_test.cpp process_test.cpp property_test.cpp refusal_test.cpp
   loop.cpp operator_test.cpp step_test.cpp training_test.cpp numa_test.cpp thread_test.cpp
-  footprint_test.cpp tiering_test.cpp wrapper_test.cpp fault_test.cpp ../libfam/bus_error.cpp)
+  footprint_test.cpp tiering_test.cpp wrapper_test.cpp fault_test.cpp ../libfam/bus_error.cpp
+  varying_test.cpp)
 target_link_libraries(pool-test PRIVATE
   fam fam-demo-model fam-plan fam-training GTest::gtest_main Threads::Threads numa)
 

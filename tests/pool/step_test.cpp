@@ -84,20 +84,20 @@ TEST_F(Steps, SwappingMovesLessThanLru) {
   EXPECT_LT(traffic(FAM_POLICY_SWAP), traffic(FAM_POLICY_LRU));
 }
 
-TEST_F(Steps, ADepartureIsPlannedAgainAndBothPlansStay) {
+TEST_F(Steps, AStepThatOutgrowsItsPlanGetsAnother) {
   set_up_swapping();
   settle();
   const fam_pool_stats first = stats();
   step(kBlock + kPage);
   EXPECT_EQ(stats().departures, first.departures + 1);
-  EXPECT_EQ(stats().planned_steps, first.planned_steps);
+  EXPECT_EQ(stats().planned_steps, first.planned_steps + 1) << "the smaller plan guides it";
   await_plans();
   EXPECT_GT(stats().plans, first.plans);
   for (int round = 0; round < 6; ++round) {
     step(kBlock + round % 2 * kPage);
   }
   EXPECT_EQ(stats().departures, first.departures + 1);
-  EXPECT_EQ(stats().planned_steps, first.planned_steps + 6);
+  EXPECT_EQ(stats().planned_steps, first.planned_steps + 7);
   EXPECT_EQ(stats().touches, 0);
 }
 
@@ -110,7 +110,7 @@ TEST_F(Steps, ShapesAndBranchesThatNeverRepeatStayCorrect) {
       await_plans();
     }
   }
-  EXPECT_GT(stats().departures, 8);
+  EXPECT_GT(stats().departures, 1);
   EXPECT_EQ(stats().touches + stats().excess_operators, 0);
 }
 

@@ -44,12 +44,20 @@ void Timeline::begin_step() noexcept {
 
 void Timeline::begin_operator(std::optional<Nanos> expected) noexcept {
   if (!is_idle()) {
+    estimates_.lap(std::nullopt, expected);
     const bool audits = std::has_single_bit(steps_) || steps_ % kAuditEvery == 0;
     add(Lap{!expected || audits ? mark() : nullptr, expected});
   }
 }
 
+// A step that needs a plan of another size gets it by the expected times, however far the device is
+// behind.
 void Timeline::end_step(std::shared_ptr<step::Trace> trace) noexcept {
+  const bool misfits =
+      trace && (trace->fit == step::Fit::kOutgrown || trace->fit == step::Fit::kOversized);
+  if (estimates_.stop(std::nullopt, misfits ? trace.get() : nullptr)) {
+    finish({std::exchange(trace, nullptr), 0});
+  }
   if (!is_idle()) {
     add(StepEdge{.mark = mark(), .trace = std::move(trace)});
   }
@@ -173,14 +181,18 @@ void Timeline::enter(const StepEdge& edge) noexcept {
     journal_.begin_step(now_);
     stalled_before_ = stalled_;
   } else if (stopwatch_.stop(clock, edge.trace.get())) {
-    try {
-      ended_.push_back({edge.trace, stalled_ - stalled_before_});
-    } catch (const std::bad_alloc&) {
-      // ignored: the next step of its kind is planned in its place
-    }
-    if (ended_.size() > kMostEndedSteps) {
-      ended_.pop_front();
-    }
+    finish({edge.trace, stalled_ - stalled_before_});
+  }
+}
+
+void Timeline::finish(TimedStep step) noexcept {
+  try {
+    ended_.push_back(std::move(step));
+  } catch (const std::bad_alloc&) {
+    // ignored: the next step of its kind is planned in its place
+  }
+  if (ended_.size() > kMostEndedSteps) {
+    ended_.pop_front();
   }
 }
 

@@ -3,7 +3,7 @@
 // reads their times once the device has passed them.
 //
 // A mark between two kernels costs the device microseconds. So operators are timed only in the
-// first steps, while no plan agrees with them, and in a few steps that check the plan's times.
+// first steps, while they follow no plan, and in a few steps that check the plan's times.
 #pragma once
 
 #include <deque>
@@ -76,6 +76,7 @@ class Timeline final : public Timekeeper {
   [[nodiscard]] bool is_idle() const { return closed_ || steps_ >= idle_from_; }
   Mark mark() noexcept;
   void add(Entry entry) noexcept;
+  void finish(TimedStep step) noexcept;
   void read(bool wait) noexcept;
   bool has_passed(const Mark& mark, bool wait) noexcept;
   std::optional<Nanos> time_of(const Mark& mark) noexcept;
@@ -97,6 +98,7 @@ class Timeline final : public Timekeeper {
   std::deque<Entry> entries_;
   uint64_t added_ = 0;
   uint64_t steps_ = 0;
+  step::Stopwatch estimates_;
   Usage last_usage_{};
   uint64_t idle_from_ = kBusySteps;
   bool closed_ = false;

@@ -138,6 +138,14 @@ std::vector<std::string> Program::faults() {
   return found;
 }
 
+void Program::await_plans() {
+  const base::Deadline deadline(std::chrono::minutes(5));
+  while (pool_->stats().planning != 0) {
+    ASSERT_FALSE(deadline.passed());
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+}
+
 Loop::Loop(Program& program, plan::Step step)
     : program_(program),
       step_(std::move(step)),
@@ -190,14 +198,10 @@ void Loop::free_all() {
 }
 
 void Loop::run_until_planned() {
-  const base::Deadline deadline(std::chrono::minutes(5));
   for (int step = 0; program_.pool().stats().planned_steps < 3; ++step) {
     ASSERT_LT(step, 20);
     run_step();
-    while (program_.pool().stats().planning != 0) {
-      ASSERT_FALSE(deadline.passed());
-      std::this_thread::sleep_for(std::chrono::milliseconds(1));
-    }
+    program_.await_plans();
   }
 }
 

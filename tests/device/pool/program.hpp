@@ -52,6 +52,7 @@ class Program final : pool::device::Owners {
   // A kernel of which the pool hears nothing.
   void run_undeclared(const std::vector<Use>& uses, Stream stream = {});
   void free(Tensor* tensor);
+  void await_plans();
 
   // Waits for all, and gives the software GPU's findings and the kernels' own.
   std::vector<std::string> faults();
@@ -94,6 +95,8 @@ class Loop {
   Loop(Program& program, plan::Step step);
 
   void run_step();
+  // From now on it runs this step, which differs only in its times and its transient sizes.
+  void reshape(plan::Step step) { step_ = std::move(step); }
   // Plans are made in the background, so this takes as long as it must.
   void run_until_planned();
   // Between steps.

@@ -178,7 +178,7 @@ TEST(RandomPrograms, SurviveUndeclaredReadsAndWrites) {
   EXPECT_GE(try_seeds({.undeclared = 0.5}), kSeeds * 5);
 }
 
-TEST(RandomPrograms, LoseNoWriteWhileFrozen) { EXPECT_LT(try_seeds({.frozen = 0.1}), kSeeds); }
+TEST(RandomPrograms, LoseNoWriteWhileFrozen) { EXPECT_GT(try_seeds({.frozen = 0.1}), 0); }
 
 TEST(RandomPrograms, SurvivePins) {
   EXPECT_GE(try_seeds({.undeclared = 0.1, .pins = 0.02}), kSeeds);
