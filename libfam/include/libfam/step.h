@@ -88,7 +88,7 @@ struct fam_pool_stats {
   uint64_t operators;
   uint64_t plans;            /* made */
   uint64_t planned_steps;    /* that followed one from start to end */
-  uint64_t departures;       /* steps, but for the first, that were like none that the pool keeps */
+  uint64_t departures;       /* new steps, but for the first, that had no plan or outgrew it */
   uint64_t excess_operators; /* that did not fit in HBM */
   uint64_t excess_bytes;     /* that those used where they lay */
   uint64_t largest_operator_bytes;

@@ -80,7 +80,7 @@ class CpuTiers:
         self._unmanaged_in_updates += self.session.unmanaged_bytes - self._unmanaged_before_update
 
     def end_step(self, state: State, is_new: bool) -> bool:
-        """Whether more tensors have joined the tiers. `is_new` says that the state may have more."""
+        """Whether more tensors have joined the tiers. `is_new`: the state may have more."""
         unmanaged, self._unmanaged_in_updates = self._unmanaged_in_updates, 0
         if threading.get_ident() != self._thread:
             self._warn("thread", "another thread trains the model; enter the block in that one")
