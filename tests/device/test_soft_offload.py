@@ -39,6 +39,13 @@ def checked():
     tidy()
 
 
+@pytest.fixture
+def pinned_bytes():
+    """Without what earlier tests have pinned for their batches."""
+    before = softgpu.counts().pinned_bytes
+    return lambda: softgpu.counts().pinned_bytes - before
+
+
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("schedule", ["latest", "earliest", "random"])
 def test_steps_that_depart_from_their_plans_under_any_schedule(schedule, seed):
@@ -110,7 +117,7 @@ def test_the_card_holds_no_more_than_the_budget():
     assert older.all()
 
 
-def test_state_that_does_not_fit_the_card_stays_usable_after_the_block():
+def test_state_that_does_not_fit_the_card_stays_usable_after_the_block(pinned_bytes):
     plain = seeded()
     steps(*plain, 5)
     expected = state_of(*plain)
@@ -122,12 +129,12 @@ def test_state_that_does_not_fit_the_card_stays_usable_after_the_block():
         with pytest.warns(libfam.torch.OffloadWarning, match="KiB of tensors do not fit"):  # noqa: SIM117
             with libfam.torch.offload(model, optimizer, BUDGET):
                 steps(model, optimizer, count)
-        assert softgpu.counts().pinned_bytes > 0
+        assert pinned_bytes() > 0
     softgpu.configure()
     assert state_of(model, optimizer) == expected
     del model, optimizer
     gc.collect()
-    assert softgpu.counts().pinned_bytes == 0
+    assert pinned_bytes() == 0
 
 
 def test_a_budget_that_just_holds_the_largest_operator_and_the_workspaces():
@@ -181,7 +188,7 @@ def test_a_call_that_fails_costs_an_exception_at_most(call, nth):
     assert state_of(model, optimizer) == state_of(*plain)
 
 
-def test_a_fabrics_windows_are_tiers_and_come_back():
+def test_a_fabrics_windows_are_tiers_and_come_back(pinned_bytes):
     with tempfile.TemporaryDirectory(prefix="fam-") as parent:
         switch = Switch(Path(parent, "fabric"), parent, "--nodes", 2, "--hbm", "4M", "--ddr", "4M")
         try:
@@ -189,13 +196,13 @@ def test_a_fabrics_windows_are_tiers_and_come_back():
             lower = [Tier("peer-hbm", "256K", node=1), Tier("pooled-ddr", "4M", node=1)]
 
             def train(model, optimizer):
-                pinned.append(softgpu.counts().pinned_bytes)
+                pinned.append(pinned_bytes())
                 return steps(model, optimizer, 8)
 
             pinned = []
             compare(train, lower=lower, fabric=fabric)
             assert pinned == [0, (4096 + 256) * KIB]
-            assert softgpu.counts().pinned_bytes == 0
+            assert pinned_bytes() == 0
             assert fabric.create(None, "4M", home=1, kind="ddr").size == 4 << 20
         finally:
             switch.down()

@@ -71,7 +71,7 @@ def both_ways(run, make_model=mlp, hbm=BUDGET, **options):
 def test_an_optimizer_that_is_made_in_the_block(strict, tmp_path):
     stats = both_ways(lambda model: steps(model, adam(model), STEPS), strict=strict)
     assert stats.steps == STEPS
-    assert stats.plans > 0
+    assert stats.departures < STEPS // 2, "the steps are found at the same places"
     with offload(model := mlp(), None) as tiers:
         steps(model, adam(model))
     assert b"3.0.weight.exp_avg" in labels(tiers, tmp_path)
@@ -202,7 +202,7 @@ def test_trainer_saves_and_resumes(adapt, tmp_path, monkeypatch):
 
     stats = both_ways(run, gpt2, 768 * KIB, strict=True)
     assert stats.steps == STEPS + STEPS // 2
-    assert stats.plans > 0
+    assert stats.departures < STEPS // 2, "the steps are found at the same places"
 
 
 class Regression(lightning.LightningModule):
@@ -241,7 +241,7 @@ def test_lightning_saves_and_resumes(strict, tmp_path):
 
     stats = both_ways(run, Regression, strict=strict)
     assert stats.steps == 2 * STEPS
-    assert stats.plans > 0
+    assert stats.departures < STEPS // 2, "the steps are found at the same places"
 
 
 def test_lightnings_optimizer():

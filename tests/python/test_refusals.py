@@ -138,7 +138,8 @@ def test_an_operator_above_the_budget_raises_in_strict_mode(rows):
         torch.set_rng_state(random_state)
         step(model, optimizer)
         touches = tiers.stats().touches
-        assert all(parameter.tolist() for parameter in model.parameters())
+        moments = [each["exp_avg"] for each in optimizer.state.values()]
+        assert all(tensor.tolist() for tensor in (*model.parameters(), *moments))
         assert tiers.stats().touches > touches, "it is strict again"
     assert tiers.stats().peak_hbm_bytes <= BUDGET
     assert_intact(model, optimizer, 3)
