@@ -6,13 +6,13 @@ import gc
 import weakref
 
 import accelerate
-import manual
 import peft
 import pytest
 import pytorch_lightning as lightning
 import torch
 import training
 import transformers
+from manual import block
 from training import (
     BUDGET,
     KIB,
@@ -55,9 +55,9 @@ def gpt2():
 def both_ways(run, make_model=mlp, hbm=BUDGET, **options):
     """Gives the statistics of the offloaded run, which must have the bits of the plain one."""
     outcomes = []
-    for block in (lambda _: contextlib.nullcontext(), lambda m: offload(m, None, hbm, **options)):
+    for enter in (lambda _: contextlib.nullcontext(), lambda m: offload(m, None, hbm, **options)):
         model, _ = seeded(make_model, lambda _: None)
-        with block(model) as tiers:
+        with enter(model) as tiers:
             results = bits(run(model))
         outcomes.append((results, bits(model.state_dict())))
         del model
@@ -259,12 +259,12 @@ def test_updating_in_backward_refuses_what_frameworks_do_by_name(tmp_path):
     with pytest.raises(libfam.Error, match="must know the optimizer"):
         offload(model, None, update="backward").__enter__()
     model.configure_optimizers = lambda: optimizer
-    block = offload(model, optimizer, update="backward")
-    with pytest.raises(libfam.Error, match="cannot take a closure"), block:
+    tiers = offload(model, optimizer, update="backward")
+    with pytest.raises(libfam.Error, match="cannot take a closure"), tiers:
         fitter(tmp_path, 1).fit(model, [batch()])
     model, optimizer = seeded(gpt2)
-    block = offload(model, optimizer, 768 * KIB, update="backward")
-    with pytest.raises(libfam.Error, match=r'update="backward", .*gradient'), block:
+    tiers = offload(model, optimizer, 768 * KIB, update="backward")
+    with pytest.raises(libfam.Error, match=r'update="backward", .*gradient'), tiers:
         trainer(model, tmp_path, optimizers=(optimizer, None)).train()
 
 
@@ -273,7 +273,7 @@ def test_the_manuals_trainer(tmp_path):
     model, _ = seeded(gpt2)
     before, made = bits(model.state_dict()), trainer(model, tmp_path)
     given = {"model": model, "arguments": made.args, "dataset": made.train_dataset}
-    source = manual.block("training.md", "transformers.Trainer(").replace("40GiB", "8MiB")
+    source = block("training.md", "transformers.Trainer(").replace("40GiB", "8MiB")
     exec(source, given | {"libfam": libfam, "transformers": transformers})
     assert bits(model.state_dict()) != before
 
