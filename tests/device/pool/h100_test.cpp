@@ -3,6 +3,7 @@
 // H100's figures. Virtual time is the same on every machine. This prints the manual's figures.
 #include <gmock/gmock.h>
 
+#include "device/pool/h100.hpp"
 #include "device/pool/program.hpp"
 #include "fambench/llama_step.hpp"
 #include "plan/simulate.hpp"
@@ -12,8 +13,6 @@ namespace {
 
 using bench::GradientsFreed;
 
-constexpr uint64_t kGB = 1'000'000'000;
-
 struct Speeds {
   double reached = 0;  // both as shares of the speed with everything in HBM
   double bound = 0;
@@ -21,14 +20,7 @@ struct Speeds {
 
 Speeds simulate(std::string_view name, const plan::Step& step, uint64_t budget) {
   constexpr int kSteps = 4;
-  Program program({.memory = 80 * kGB,
-                   .pinnable = 120 * kGB,
-                   .granularity = 2 * base::kMiB,
-                   .schedule = soft::Schedule::kLatest,
-                   .hollow = true},
-                  {.budget = budget, .lower = {{.budget = 120 * kGB}}, .available_memory = [] {
-                     return 120 * kGB;
-                   }});
+  Program program = on_h100(budget);
   Loop loop(program, step);
   loop.run_until_planned();
   const soft::Counts before = soft::counts();

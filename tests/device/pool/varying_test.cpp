@@ -4,6 +4,7 @@
 
 #include <random>
 
+#include "device/pool/h100.hpp"
 #include "device/pool/program.hpp"
 #include "fambench/llama_step.hpp"
 
@@ -128,18 +129,10 @@ TEST_F(Varying, PlansStayFewOverThreeThousandSteps) {
 
 // In virtual time, with an H100's figures. This prints the manual's.
 TEST(SimulatedH100, VaryingLengthsFollowPlansWithoutBlockingTheHost) {
-  constexpr uint64_t kGB = 1'000'000'000;
   constexpr int kSteps = 8;
   const auto tokens_a_second = [](uint64_t budget, uint64_t spread) {
     constexpr uint64_t kMean = 6144;
-    Program program({.memory = 80 * kGB,
-                     .pinnable = 120 * kGB,
-                     .granularity = 2 * base::kMiB,
-                     .schedule = soft::Schedule::kLatest,
-                     .hollow = true},
-                    {.budget = budget, .lower = {{.budget = 120 * kGB}}, .available_memory = [] {
-                       return 120 * kGB;
-                     }});
+    Program program = on_h100(budget);
     Loop loop(program, llama_step(bench::kLlama1B));
     soft::Counts before;
     for (int step = 0; step < 2 * kSteps; ++step) {
