@@ -158,14 +158,15 @@ std::shared_ptr<const CompiledPlan> Stepper::plan_after(const Trace* trace) cons
   if (!replay_) {
     return plans_->latest();
   }
+  if (trace == nullptr) {
+    return replay_->compiled();
+  }
   known = plans_->find(replay_->compiled()->trace->key.exact);
-  const bool goes_on = trace == nullptr || (trace->fit != Fit::kUnguided && known != nullptr &&
-                                            known->general && known->compiled);
-  const std::shared_ptr<const CompiledPlan> latest = plans_->latest();
-  if (trace != nullptr && goes_on) {
+  if (trace->fit != Fit::kUnguided && known != nullptr && known->general && known->compiled) {
     return known->compiled;
   }
-  return goes_on || !latest ? replay_->compiled() : latest;
+  const std::shared_ptr<const CompiledPlan> latest = plans_->latest();
+  return latest ? latest : replay_->compiled();
 }
 
 void Stepper::remember(const Trace& trace) {
