@@ -13,6 +13,10 @@ from .suite import Suite, progress, run_suite
 
 PROGRESS_SECONDS = 30
 MAX_LINES_SHOWN = 300
+# Where pytest and GoogleTest say that a check has failed, and how.
+CAUSE = re.compile(r"E   \S|\S+:\d+: (in test_|Failure$)")
+MAX_CAUSES_SHOWN = 6
+MAX_CAUSE_LENGTH = 200
 
 
 def say(text: str) -> None:
@@ -68,5 +72,7 @@ def run_session(suites: Sequence[Suite], logs: Path, workers: int) -> int:
         say(f"[test] the logs of these failures are in {logs}:")
     for suite, case in failures:
         say(f"    {suite.name}: {case.name}")
+        for line in [line for line in case.output if CAUSE.match(line)][:MAX_CAUSES_SHOWN]:
+            say(f"        {line[:MAX_CAUSE_LENGTH]}")
     say(tally([case for _, case in results]))
     return 1 if failures else 0

@@ -195,6 +195,15 @@ def test_pytest(run, tmp_path, monkeypatch, sources, expected, message):
     assert message in output
 
 
+def test_the_summary_has_the_cause_of_a_failure_with_long_output(run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "test_long.py").write_text(
+        "def test_it():\n    print(999 * '\\n')\n    assert 6 == 7\n"
+    )
+    summary = run(suites.pytest("."))[1].partition("the logs of these failures")[2]
+    assert "test_long.py:3: in test_it\n        E   assert 6 == 7\n" in summary
+
+
 def test_only_takes_names_and_patterns():
     names = [suite.name for suite in choose(["base", "switch-*"])]
     assert names == ["switch-asan", "switch-tsan", "base"]

@@ -70,6 +70,27 @@ std::byte* map(const Target& target, int protection, int flags) {
 
 Fd open_file(const std::string& path, int flags) { return Fd(must(::open(path.c_str(), flags))); }
 
+// A page of the RAM disk that no other access has, in any process. Unlike tmpfs, a block device
+// pins the pages of direct I/O.
+class DiskPage {
+ public:
+  DiskPage() {
+    while (::fcntl(disk_.get(), F_OFD_SETLK, &lock_) != 0) {
+      must(errno == EAGAIN ? 0 : -1);
+      lock_.l_start += kPage;
+    }
+  }
+
+  void write(const void* page) {
+    must_move_page(::pwrite(disk_.get(), page, kPage, lock_.l_start));
+  }
+  void read(void* page) { must_move_page(::pread(disk_.get(), page, kPage, lock_.l_start)); }
+
+ private:
+  Fd disk_ = open_file("/dev/ram0", O_RDWR | O_DIRECT);
+  struct flock lock_ = {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_len = kPage};
+};
+
 std::array<Fd, 2> make_pipe() {
   std::array<int, 2> ends{};
   must(::pipe(ends.data()));
@@ -144,11 +165,11 @@ const std::map<std::string, Copy>& readers() {
          must_move_page(::splice(target.fd.get(), &position, in.get(), nullptr, kPage, 0));
          must_move_page(::read(out.get(), &page, kPage));
        }},
-      {"direct-out",  // unlike tmpfs, a block device pins the pages
+      {"direct-out",
        [](Target& target, size_t offset, Page& page) {
-         const Fd disk = open_file("/dev/ram0", O_RDWR | O_DIRECT);
-         must_move_page(::pwrite(disk.get(), target.shared + offset, kPage, 0));
-         must_move_page(::pread(disk.get(), &page, kPage, 0));
+         DiskPage disk;
+         disk.write(target.shared + offset);
+         disk.read(&page);
        }},
       {"get",
        [](Target& target, size_t offset, Page& page) {
@@ -184,9 +205,9 @@ const std::map<std::string, Copy>& writers() {
        }},
       {"direct-in",
        [](Target& target, size_t offset, Page& page) {
-         const Fd disk = open_file("/dev/ram0", O_RDWR | O_DIRECT);
-         must_move_page(::pwrite(disk.get(), &page, kPage, kPage));
-         must_move_page(::pread(disk.get(), target.shared + offset, kPage, kPage));
+         DiskPage disk;
+         disk.write(&page);
+         disk.read(target.shared + offset);
        }},
       {"put",
        [](Target& target, size_t offset, Page& page) {

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """The module in two guests at once, under unmodified programs."""
 
+import contextlib
 import json
 import os
 import random
@@ -36,10 +37,20 @@ def backing_files(fabric):
     return [path for path in state.resolve().rglob("*") if path.name.isdigit() and path.is_file()]
 
 
-def switch_pid(fabric):
+def next_window_id(fabric):
+    listing = fabric.host("famctl create probe 1 && famctl list --json && famctl rm probe").stdout
+    return json.loads(listing)[0]["id"]
+
+
+@contextlib.contextmanager
+def stopped_switch(fabric):
     children = Path(f"/proc/{fabric.supervisor}/task/{fabric.supervisor}/children").read_text()
     (pid,) = [c for c in children.split() if Path(f"/proc/{c}/comm").read_text() == "fam-switchd\n"]
-    return int(pid)
+    os.kill(int(pid), signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(int(pid), signal.SIGCONT)
 
 
 @pytest.mark.parametrize("size", [0, 1, 2 * MIB, 21 * MIB + 12345])
@@ -146,19 +157,15 @@ def test_a_stopped_switch_hangs_nobody(fabric):
     holder = hold(fabric, 0, "/dev/fam/w")
     holder.readline()
 
-    switch = switch_pid(fabric)
-    os.kill(switch, signal.SIGSTOP)
-    try:
+    with stopped_switch(fabric):
         assert "timed out" in fabric.run(0, "ls /dev/fam", check=False).stderr
         assert fabric.run(0, "timeout -s KILL 0.5 cat /dev/fam/w", check=False).returncode == 137
-    finally:
-        os.kill(switch, signal.SIGCONT)
     assert fabric.output(0, "cat /dev/fam/w") == "hello"
     assert holder.wait(input="\n").stdout == "hello\n"
 
 
-def test_a_creation_whose_caller_was_killed_leaves_no_reference(fabric):
-    """The ioctl asks for an unnamed window, which only its reference keeps alive."""
+def kill_a_creator(fabric):
+    """Whether its request had reached the switch. It may have stood behind one of the driver's."""
     create = """
 import fcntl, os, struct, sys
 directory = os.open("/dev/fam", os.O_RDONLY)
@@ -167,18 +174,18 @@ print(os.getpid(), flush=True)
 sys.stdin.readline()
 fcntl.ioctl(directory, 0xFA02, argument)
 """
+    before = next_window_id(fabric)
     creator = fabric.start(0, ["/usr/bin/python3", "-IS", "-c", create])
     pid = creator.readline()
-    before = json.loads(fabric.host("famctl create before 1 && famctl list --json").stdout)
-    switch = switch_pid(fabric)
-    os.kill(switch, signal.SIGSTOP)
-    try:
+    with stopped_switch(fabric):
         creator.send("\n")
         in_ioctl = f"grep -q '^16 .* 0xfa02 ' /proc/{pid}/syscall"
         fabric.run(0, f"while test -e /proc/{pid} && ! {in_ioctl}; do :; done; kill -9 {pid}; :")
         assert creator.wait(check=False).returncode != 0
-    finally:
-        os.kill(switch, signal.SIGCONT)
-    wait_until(lambda: used(fabric) == 2 * MIB, "the unnamed window is gone")
-    after = json.loads(fabric.host("famctl create after 1 && famctl list --json").stdout)
-    assert after[1]["id"] == before[0]["id"] + 2
+    wait_until(lambda: used(fabric) == 0, "the unnamed window is gone")
+    return next_window_id(fabric) == before + 2
+
+
+def test_a_creation_whose_caller_was_killed_leaves_no_reference(fabric):
+    """The ioctl asks for an unnamed window, which only its reference keeps alive."""
+    wait_until(lambda: kill_a_creator(fabric), "a killed caller's request reaches the switch")

@@ -16,6 +16,7 @@ from conftest import running
 from harness import DEBUGGING, ROOT, Fabric, wait_until
 from probing import (
     GRAIN,
+    MAPPED_WRITES,
     PAGE,
     PLACES,
     READING,
@@ -111,6 +112,21 @@ def test_row_a_link_drops_and_returns_in_time(guests, cut):
     famctl(guests, "inject", "link-up", cut)
     assert prober.finish() == all_ok()
     assert late.finish() == {"load": "ok"}
+    assert read_window(guests, "w") == contents()
+
+
+@pytest.mark.parametrize("way", MAPPED_WRITES)
+def test_a_write_that_waits_for_a_link_keeps_its_own_bytes(guests, way):
+    """Alone, so that no other way writes the right ones after it."""
+    make_window(guests, "w", 1)
+    make_window(guests, "local", 0)
+    prober, bystander = start_prober(guests), start_prober(guests, name="local")
+    famctl(guests, "inject", "link-down", 1, *LONG)
+    prober.start(PLACES[0], [way])
+    prober.await_sleep()
+    bystander.expect(all_ok())
+    famctl(guests, "inject", "link-up", 1)
+    assert prober.finish() == {way: "ok"}
     assert read_window(guests, "w") == contents()
 
 
