@@ -71,6 +71,10 @@ def test_each_fault_is_listed_until_its_repair(switch):
         assert listing(switch, "faults") == []
 
 
+def test_an_id_that_nobody_holds_is_refused(switch):
+    assert "the id '7'; see 'famctl holders'" in refusal(switch, "inject poison --id 7 0")
+
+
 def test_an_export_ends_no_revocation(switch):
     for words in ("create w 4096 --on 0", "revoke w 1", "export w --read-only"):
         famctl(switch, words)

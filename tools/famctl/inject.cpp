@@ -6,6 +6,8 @@
 
 #include <fmt/core.h>
 
+#include "base/error.hpp"
+#include "base/text.hpp"
 #include "cli/progress.hpp"
 #include "famctl/commands.hpp"
 
@@ -20,8 +22,28 @@ struct Arguments {
   std::string name;
   double deadline = 0;
   uint64_t latency_us = 0;
+  bool is_id = false;
   bool read_only = false;
 };
+
+void add_window_argument(cli::Command command, Arguments& arguments) {
+  add_name_argument(command, arguments.name);
+  command.flag("--id", arguments.is_id,
+               "NAME is an id from 'famctl holders', as for a pool's tier");
+}
+
+fam_window_info find_window(const Fabric& fabric, const Arguments& arguments) {
+  if (!arguments.is_id) {
+    return lookup(fabric, arguments.name);
+  }
+  for (const fam_holder_info& holder : holders(fabric)) {
+    if (std::to_string(holder.window) == arguments.name) {
+      return {.id = holder.window, .size = holder.size};
+    }
+  }
+  base::fail(ENOENT, "nobody in this pod holds a window with the id {}; see 'famctl holders'",
+             base::quote(arguments.name));
+}
 
 uint32_t to_ms(double seconds) { return static_cast<uint32_t>(std::lround(seconds * 1000)); }
 
@@ -79,7 +101,7 @@ void add_node_fault(cli::Command group, const NodeFault& fault, const Context& c
 void add_poison(cli::Command command, bool clears, const Context& context) {
   const auto arguments = std::make_shared<Arguments>(
       Arguments{{.type = clears ? FAM_INJECT_CLEAR_POISON : FAM_INJECT_POISON, .length = 1}});
-  add_name_argument(command, arguments->name);
+  add_window_argument(command, *arguments);
   cli::Option offset =
       command.size_or_zero("OFFSET", arguments->injection.offset,
                            clears ? "Of the first byte; by default all" : "Of the first byte");
@@ -92,7 +114,7 @@ void add_poison(cli::Command command, bool clears, const Context& context) {
                         : "Example:\n  famctl inject poison weights 2M 8K");
   command.action([arguments, offset, timeout_ms, &context] {
     const Fabric fabric = context.attach();
-    const fam_window_info window = lookup(fabric, arguments->name);
+    const fam_window_info window = find_window(fabric, *arguments);
     fam_injection injection = arguments->injection;
     injection.window = window.id;
     injection.length = offset.given() ? injection.length : window.size;
@@ -115,7 +137,7 @@ void enter_pod_of(const Fabric& fabric, uint32_t node) {
 void add_right(cli::Command command, fam_injection_type type, const Context& context) {
   const auto arguments =
       std::make_shared<Arguments>(Arguments{{.type = type, .node = FAM_NODE_OTHERS}});
-  add_name_argument(command, arguments->name);
+  add_window_argument(command, *arguments);
   if (type == FAM_INJECT_REVOKE) {
     add_node(command, arguments->injection.node, "The node that loses it").required();
   } else {
@@ -132,7 +154,7 @@ void add_right(cli::Command command, fam_injection_type type, const Context& con
     if (context.pod.empty()) {
       enter_pod_of(fabric, injection.node);
     }
-    injection.window = lookup(fabric, arguments->name).id;
+    injection.window = find_window(fabric, *arguments).id;
     injection.timeout_ms = timeout_ms();
     const cli::Progress progress(kAwaitingEffect);
     inject(fabric, injection);
