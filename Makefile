@@ -119,7 +119,7 @@ fuzz:
 
 chaos:
 	tools/make/packages.sh install build test
-	$(SIDE_BY_SIDE) qemu kmod cmake-tests TARGETS_tests=chaos-parts
+	$(SIDE_BY_SIDE) qemu kmod python cmake-tests TARGETS_tests=chaos-parts
 	PYTHONPATH=tests /usr/bin/python3 -B -m chaos
 
 host: build-packages

@@ -18,6 +18,7 @@
 #include "base/error.hpp"
 #include "engine/port_table.hpp"
 #include "engine/queue.hpp"
+#include "fabric/fault_watch.hpp"
 
 namespace fam::fabric {
 
@@ -141,6 +142,8 @@ class Refusal : public base::Error {
   Shortage shortage_;
 };
 
+class Attachment;
+
 // A window's memory. While it exists, nobody changes the window's size or address.
 class Lease {
  public:
@@ -158,6 +161,9 @@ class Lease {
   // errno, or 0 if it would succeed now.
   virtual void prepare_wait() {}
   virtual int refusal_at(uint64_t /*offset*/) { return EFAULT; }
+
+  // One at a time. The attachment is its own.
+  virtual std::unique_ptr<FaultWatch> watch(Attachment& attachment) = 0;
 };
 
 // Keeps a window alive, with or without a name.

@@ -38,6 +38,16 @@ Estate& estate() {
   return *instance;
 }
 
+class GateWatch final : public FaultWatch {
+ public:
+  explicit GateWatch(Gate& gate) : gate_(gate) { gate_.keep_history(); }
+
+  std::optional<Access> take() override { return gate_.take_history(); }
+
+ private:
+  Gate& gate_;
+};
+
 // Waits are on a shared futex, which the kernel knows by file and offset. The fam-switch device
 // uses the same one for its guest, so no message is needed.
 class ChannelLease final : public Lease {
@@ -95,6 +105,10 @@ class ChannelLease final : public Lease {
     if (const Verdict verdict = verdict_at(word); verdict.error != 0 && !verdict.waits()) {
       throw Refusal(verdict.error);
     }
+  }
+
+  std::unique_ptr<FaultWatch> watch(Attachment& /*attachment*/) override {
+    return std::make_unique<GateWatch>(*gate_);
   }
 
   // In a forked child. `heirs` has a session for each of the parent's.

@@ -19,6 +19,7 @@
 #include "engine/driver_queue.hpp"
 #include "engine/guard.hpp"
 #include "fabric/control.hpp"
+#include "fabric/driver_watch.hpp"
 #include "fabric/wire.hpp"
 
 namespace fam::fabric {
@@ -115,6 +116,10 @@ class DriverLease final : public Lease {
   int refusal_at(uint64_t offset) override {
     uint32_t word = 0;
     return ::pread(fd(), &word, sizeof(word), static_cast<off_t>(offset)) < 0 ? errno : 0;
+  }
+
+  std::unique_ptr<FaultWatch> watch(Attachment& attachment) override {
+    return watch_by_events(attachment.subscribe(false), fd(), window_.id);
   }
 
  private:

@@ -8,8 +8,9 @@
 
 namespace fam::fabric {
 
-// In the order in which they are asked: a pool or a link may make good a transfer's access.
-enum class Claimant { kPool, kBarrier, kEngine, kCount };
+// In the order in which they are asked: a pool or a link may make good a transfer's access, and a
+// pool stands in for failed memory only where no error can be returned.
+enum class Claimant { kPool, kBarrier, kEngine, kStandIn, kCount };
 
 // Runs with all signals blocked. Returns true if the access should be tried again.
 using Claim = bool (*)(const siginfo_t& info, const ucontext_t& context);

@@ -60,6 +60,14 @@ base::Fd opened(int fd) {
   return base::Fd(fd);
 }
 
+void add_missing(std::vector<Range>& ranges, std::span<const Range> more) {
+  for (const Range range : more) {
+    if (std::ranges::find(ranges, range) == ranges.end()) {
+      ranges.push_back(range);
+    }
+  }
+}
+
 Access strictest(const GatedFile& file) {
   Access merged;
   for (const auto& [gate, access] : file.gates) {
@@ -68,11 +76,7 @@ Access strictest(const GatedFile& file) {
       merged.verdict = access->verdict;
     }
     merged.read_only |= access->read_only;
-    for (const Range range : access->poison) {
-      if (std::ranges::find(merged.poison, range) == merged.poison.end()) {
-        merged.poison.push_back(range);
-      }
-    }
+    add_missing(merged.poison, access->poison);
   }
   return merged;
 }
@@ -310,6 +314,29 @@ Access Gate::access() const {
   return access_;
 }
 
+void Gate::keep_history() {
+  const BarrierLock held;
+  poisoned_ = access_.poison;
+  changed_ = access_ != Access{};
+}
+
+std::optional<Access> Gate::take_history() {
+  if (!changed_.load(std::memory_order_acquire)) {
+    return std::nullopt;
+  }
+  const BarrierLock held;
+  changed_ = false;
+  return Access{access_.verdict, access_.read_only, std::exchange(*poisoned_, {})};
+}
+
+void Gate::change(const Access& access, const BarrierLock& /*held*/) {
+  if (poisoned_ && access != access_) {
+    add_missing(*poisoned_, access.poison);
+    changed_ = true;
+  }
+  access_ = access;
+}
+
 bool Gate::lacks_writing() const { return !is_writable(fd()); }
 
 void Gate::improve(base::Fd file) {
@@ -332,7 +359,7 @@ void Gate::apply(std::span<const Change> changes) {
   std::set<GatedFile*> touched;
   for (const auto& [gate, access] : changes) {
     touched.insert(gate->file_);
-    gate->access_ = access;
+    gate->change(access, held);
   }
   for (GatedFile* file : touched) {
     review(*file);

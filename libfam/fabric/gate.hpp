@@ -6,7 +6,9 @@
 // found by their file in the kernel's list, wherever they are mapped. Thread-safe.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <utility>
 #include <vector>
@@ -40,6 +42,10 @@ class Gate {
   [[nodiscard]] int fd() const;  // for Remapping::map()
   [[nodiscard]] Access access() const;
 
+  // For a FaultWatch. A change is there before it takes effect.
+  void keep_history();
+  std::optional<Access> take_history();
+
   // Whether its descriptor is read-only, and a better one for when it is.
   [[nodiscard]] bool lacks_writing() const;
   void improve(base::Fd file);
@@ -64,10 +70,14 @@ class Gate {
   void wake(uint64_t offset) const;
 
  private:
+  void change(const Access& access, const BarrierLock& held);
   void leave(const BarrierLock& held) noexcept;
 
   GatedFile* file_ = nullptr;
-  Access access_;  // guarded by the BarrierLock
+  // These change under the BarrierLock.
+  Access access_;
+  std::optional<std::vector<Range>> poisoned_;  // since the history was last taken, if it is kept
+  std::atomic<bool> changed_ = false;
 };
 
 // Mappings that a fault makes anew for this descriptor of a gate are not inherited either.

@@ -134,6 +134,12 @@ int window_file(fam_window* window) {
   return window->file->fd();
 }
 
+std::unique_ptr<FaultWatch> watch_faults(fam_window* window) {
+  window_file(window);
+  return attempting(attempt_to("watch", window->name),
+                    [&] { return window->file->watch(*window->attachment); });
+}
+
 extern "C" {
 
 int fam_window_create(fam_fabric* fabric, const char* name, uint64_t size,

@@ -87,7 +87,7 @@ Buffers::SharedHandle Buffers::slab_with_room(uint64_t size) {
         tier > 0 &&
         (residency_.frozen() ? residency_.tier(0).has_room(next_slab_size(), {})
                              : operators_.any_open() && (slab.anchored || slab.pins > slab.holds));
-    if (shared->space.largest() >= size && tier < best_tier && !stuck &&
+    if (shared->space.largest() >= size && tier < best_tier && !stuck && !slab.loss &&
         !residency_.avoided(tier)) {
       best = shared;
       best_tier = tier;

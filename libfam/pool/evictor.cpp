@@ -3,6 +3,8 @@
 
 #include <algorithm>
 
+#include "pool/fault.hpp"
+
 namespace fam::pool {
 
 using base::format_size;
@@ -46,7 +48,12 @@ bool Evictor::make_room(uint32_t tier, uint64_t size, Search& search) {
     }
     const uint64_t awaited = tier == 0 ? size : 0;
     awaited_bytes_ += awaited;
-    residency_.wait_for_room();
+    try {
+      residency_.wait_for_room();
+    } catch (...) {
+      awaited_bytes_ -= awaited;
+      throw;
+    }
     awaited_bytes_ -= awaited;
   }
 }
@@ -54,7 +61,7 @@ bool Evictor::make_room(uint32_t tier, uint64_t size, Search& search) {
 // With push_down(), this recurses once for each lower tier, and changes no higher one.
 Evictor::Room Evictor::seek_room(uint32_t tier, uint64_t size, Search& search) {
   const Residency::Level& level = residency_.level(tier);
-  if (level.closed || size > level.tier->budget() - level.pinned_bytes) {
+  if (level.closed || size + level.pinned_bytes > level.tier->budget()) {
     return Room::kNever;
   }
   if (level.tier->has_room(size, search.zone)) {
@@ -277,6 +284,15 @@ void Evictor::rethrow_failure(const Search& search) const {
 }
 
 void Evictor::fail_full(uint64_t size, const std::string& where) const {
+  for (const Residency::Level& level : residency_.levels()) {
+    const Tier& tier = *level.tier;
+    if (tier.refusal() != 0 || tier.full_budget() - tier.budget() >= size) {
+      const int code = tier.refusal() != 0 ? tier.refusal() : EHWPOISON;
+      const base::Error fault = fault_error(code, tier.name());
+      base::fail(code, "cannot make room for {} in {}, because {}", format_size(size), where,
+                 fault.what());
+    }
+  }
   std::string usage;
   for (const Residency::Level& level : residency_.levels()) {
     usage += fmt::format("{}{} ", usage.empty() ? "" : ", ", level.tier->name());

@@ -34,6 +34,8 @@ class Executor {
   virtual void rest(Slab& /*slab*/) noexcept {}
   // Whether a store may have spoiled some slab's copy since the last call.
   virtual bool take_spoiled() noexcept = 0;
+  // Whether some mapping may have damage to report since the last call.
+  virtual bool take_damaged() noexcept { return false; }
 
   // Moves of one link and direction are carried out in order. If it throws, nothing has begun.
   virtual void submit(std::shared_ptr<Move> move) = 0;

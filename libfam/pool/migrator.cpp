@@ -45,6 +45,7 @@ bool Migrator::try_raise(Slab& slab, uint32_t tier, Intent intent, std::optional
   Search search = evictor_.search_for(slab);
   search.zone = zone.value_or(search.zone);
   for (;;) {
+    residency_.require_intact(slab);
     const uint32_t here = slab.tier().index();
     if (slab.move && slab.move->to() > tier && here <= tier &&
         Residency::in_transit(slab, intent) && !residency_.level(here).closed) {
@@ -116,6 +117,7 @@ void Migrator::lower(Slab& slab, std::optional<uint32_t> tier) {
       residency_.await(slab);
       continue;
     }
+    residency_.require_intact(slab);
     require_unpinned(slab);
     if (slab.claims > 0) {
       residency_.executor().yield();  // or the two calls would undo each other's moves
@@ -187,6 +189,7 @@ const Slab* Migrator::empty_out(uint32_t tier, Search& search) {
   const Slab* left = nullptr;
   size_t leaving = 0;
   for (Slab& slab : level.slabs) {
+    residency_.require_intact(slab);
     left = left == nullptr || !slab.pinned() ? &slab : left;
     // A few at a time, so that the job's own moves are not held up.
     if (slab.move && ++leaving >= kEvacuatedAtOnce) {

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/text.hpp"
+#include "pool/fault.hpp"
 
 namespace fam::pool {
 namespace {
@@ -32,6 +33,8 @@ Operators::Operator& Operators::open(std::string_view name) {
   op.thread = std::this_thread::get_id();
   op.number = kNone;
   op.label = last_label_ = journal_.intern(name);
+  op.losses = residency_.losses();
+  op.misreads = residency_.misreads().count;
   op.in_excess = false;
   return op;
 }
@@ -54,6 +57,11 @@ void Operators::begin(std::string_view name, std::span<const Operand> operands) 
       }
     }
     gather(op);
+    if (residency_.losses() != op.losses) {
+      for (const Slab* const slab : op.held) {
+        residency_.require_intact(*slab);
+      }
+    }
   } catch (...) {
     let_go(op, kept);
     if (outer == nullptr) {
@@ -204,6 +212,9 @@ void Operators::require_fit(const Operator& op, uint64_t more) const {
   if (excess_ == Excess::kAllowed || op.bytes + more + withheld_ <= budget) {
     return;
   }
+  if (const int code = residency_.tier(0).refusal(); code != 0) {
+    throw fault_error(code, residency_.tier(0).name());
+  }
   const std::string others =
       withheld_ > 0 ? fmt::format(", of which other tensors take {}", base::format_size(withheld_))
                     : "";
@@ -218,6 +229,7 @@ void Operators::require_fit(const Operator& op, uint64_t more) const {
 void Operators::hold(Operator& op, Slab& slab, Intent intent) {
   residency_.pin(slab, intent);
   try {
+    residency_.require_reachable(slab);
     op.held.push_back(&slab);
   } catch (...) {
     migrator_.unpin(slab);
@@ -314,10 +326,39 @@ void Operators::end() {
   if (op == nullptr) {
     base::fail(EINVAL, "this thread has begun no operator; end each one once, on its own thread");
   }
-  if (--op->depth == 0) {
-    let_go(*op, 0);
-    close(*op);
+  if (--op->depth > 0) {
+    return;
   }
+  const std::exception_ptr loss = lose_results(*op);
+  let_go(*op, 0);
+  close(*op);
+  if (loss) {
+    std::rethrow_exception(loss);
+  }
+}
+
+// An access that got other bytes may have been the operator's, to a buffer that it did not name.
+std::exception_ptr Operators::lose_results(const Operator& op) noexcept try {
+  const bool misread = residency_.misreads().count != op.misreads;
+  if (!misread && residency_.losses() == op.losses) {
+    return nullptr;
+  }
+  const auto lost =
+      std::ranges::find_if(op.held, [](const Slab* slab) { return bool(slab->loss); });
+  if (lost == op.held.end() && !misread) {
+    return nullptr;
+  }
+  const Loss cause = lost != op.held.end() ? *(*lost)->loss : residency_.misreads().latest;
+  for (Slab* const slab : op.held) {
+    if (slab->pinned_for_stores) {
+      residency_.lose(*slab, {cause.code, cause.tier, true, true});
+    }
+  }
+  base::fail(cause.code, "{} while the operator {} ran, so what that wrote is lost; restore it",
+             describe_fault(cause.code, residency_.tier(cause.tier).name()),
+             base::quote(name_of(op)));
+} catch (...) {
+  return std::current_exception();
 }
 
 void Operators::end_step() {

@@ -43,6 +43,8 @@ class Operators {
 
   // Begins one for this thread, or adds to the one that it has. A slab may be named many times.
   void begin(std::string_view name, std::span<const Operand> operands);
+  // If a fault has struck the operator, it ends all the same, with all that it wrote lost, and this
+  // throws.
   void end();
   // Open operators of other threads belong to no step from here on.
   void end_step();
@@ -70,6 +72,8 @@ class Operators {
     uint32_t number = kNone;  // in the step
     uint32_t label = 0;
     uint64_t bytes = 0;
+    uint64_t losses = 0;  // the pool's counts as it began
+    uint64_t misreads = 0;
     bool in_excess = false;
     std::vector<Slab*> held;  // each with a pin
     std::vector<Operand> operands;
@@ -89,6 +93,7 @@ class Operators {
   void defragment(Operator& op);
   void raise(Slab& slab, Intent intent);
   void hold(Operator& op, Slab& slab, Intent intent);
+  std::exception_ptr lose_results(const Operator& op) noexcept;
   void let_go(Operator& op, size_t kept) noexcept;
   void close(Operator& op) noexcept;
   void require_fit(const Operator& op, uint64_t more) const;

@@ -80,6 +80,9 @@ bool Prefetcher::start_move(const plan::Move& move, uint32_t tier, Slab& slab) {
 }
 
 bool Prefetcher::start_fetch(Slab& slab, Intent intent) {
+  if (slab.tier().refusal() != 0) {
+    return true;
+  }
   Evictor::Search search = evictor_.search_for(slab);
   search.only_strays = true;
   const Claim claim(slab);

@@ -4,9 +4,29 @@
 #include <algorithm>
 #include <utility>
 
+#include "pool/fault.hpp"
+
 namespace fam::pool {
 
 using Kind = Move::Kind;
+
+namespace {
+
+// A failed transfer knows nothing of tiers.
+std::exception_ptr naming(const Tier& tier, const std::exception_ptr& error) noexcept {
+  try {
+    std::rethrow_exception(error);
+  } catch (const base::Error& cause) {
+    if (is_fault(cause.code())) {
+      return std::make_exception_ptr(fault_error(cause.code(), tier.name()));
+    }
+    return error;
+  } catch (...) {
+    return error;
+  }
+}
+
+}  // namespace
 
 Residency::Residency(Tiers tiers, Executor& executor, Timekeeper& timekeeper)
     : executor_(executor), timekeeper_(timekeeper), levels_(tiers.size()) {
@@ -67,7 +87,8 @@ void Residency::remove(Slab& slab) noexcept {
 void Residency::discard(Slab& slab) noexcept {
   drop_copy(slab);
   Level& level = level_of(slab);
-  const bool wanted = stepping_ && slab.resident && !level.closed && executor_.keeps_spares();
+  const bool wanted =
+      stepping_ && slab.resident && !level.closed && !slab.loss && executor_.keeps_spares();
   if (!wanted || !spares_.keep(slab, level.slabs)) {
     level.slabs.erase(slab.self);
   }
@@ -102,6 +123,7 @@ void Residency::pin(Slab& slab, Intent intent) {
       complete(slab);
     }
   }
+  require_intact(slab);
   if (intent == Intent::kWrite) {
     slab.mapping->open_for_stores();
     drop_copy(slab);
@@ -210,7 +232,9 @@ void Residency::cancel_all() noexcept {
   });
 }
 
+// Faults first, so that a slab is judged by the place that it was read from.
 void Residency::collect() noexcept {
+  notice_faults();
   while (const std::shared_ptr<Move> move = executor_.take_ended()) {
     settle(*move);
   }
@@ -240,6 +264,12 @@ void Residency::settle(Move& move) noexcept {
     slab.copy.reset();
   }
   note_copy(slab);
+  if (slab.loss && move.landed() && move.relocates()) {
+    slab.loss->whole = true;
+  }
+  if (has_had_fault_) {
+    inspect(slab);
+  }
   if (move.landed()) {
     sample();
   }
@@ -250,24 +280,129 @@ void Residency::settle(Move& move) noexcept {
   }
 }
 
-// The lower end takes the blame. A copy there can no longer be trusted to stand for its slab.
+// The lower end takes the blame.
 void Residency::note_outcome(const Move& move) noexcept {
   Level& level = levels_[std::max(move.from(), move.to())];
   if (move.error()) {
-    epoch_ += level.failure == 0 ? 1 : 0;
-    level.failure = ++failures_;
-    level.error = move.error();
-    drop_copies_in(level);
-    level.tier->trim();  // if a NUMA node was returned, its pages lie elsewhere now
-  } else if (move.landed() && move.uses_link() && move.to() > move.from() && level.failure != 0) {
+    note_failure(level, naming(*level.tier, move.error()));
+  } else if (move.landed() && move.uses_link() && move.to() > move.from() && level.failure != 0 &&
+             level.tier->refusal() == 0) {
     level.failure = 0;
     ++epoch_;
   }
 }
 
+// A copy there can no longer be trusted to stand for its slab.
+void Residency::note_failure(Level& level, std::exception_ptr error) noexcept {
+  epoch_ += level.failure == 0 ? 1 : 0;
+  level.failure = ++failures_;
+  level.error = std::move(error);
+  drop_copies_in(level);
+  level.tier->trim();  // if a NUMA node was returned, its pages lie elsewhere now
+}
+
+void Residency::notice_faults() noexcept {
+  bool any = executor_.take_damaged();
+  for (Level& level : levels_) {
+    if (const uint64_t budget = level.tier->budget(); level.tier->poll_faults()) {
+      any = true;
+      epoch_ += level.tier->budget() != budget ? 1 : 0;
+      note_health(level);
+    }
+  }
+  if (any) {
+    has_had_fault_ = true;
+    while (spares_.drop_oldest()) {
+    }
+    for_each([&](Slab& slab) { inspect(slab); });
+  }
+}
+
+void Residency::note_health(Level& level) noexcept {
+  const Tier& tier = *level.tier;
+  if (tier.refusal() != 0) {
+    note_failure(level, std::make_exception_ptr(fault_error(tier.refusal(), tier.name())));
+  } else if (level.failure != 0 && !tier.stalls()) {
+    level.failure = 0;
+    ++epoch_;
+  }
+}
+
+// A slab that is moving is looked at again when it is settled.
+void Residency::inspect(Slab& slab) noexcept {
+  const int damage = slab.home->damage();
+  const int met = slab.mapping->take_damage();
+  if (damage != 0 || met != 0) {
+    const int refusal = slab.tier().refusal();
+    const int code = damage != 0 ? damage : (refusal != 0 ? refusal : met);
+    lose(slab, {.code = code, .tier = slab.tier().index(), .whole = met != 0});
+    misreads_ = met != 0 ? Misreads{misreads_.count + 1, *slab.loss} : misreads_;
+  } else if (slab.loss) {
+    lose(slab, *slab.loss);
+  } else if (slab.move && slab.move->kind() != Kind::kExpose && slab.move->target().damage() != 0) {
+    executor_.cancel(*slab.move);
+  } else if (!slab.move && slab.copy && slab.copy->damage() != 0) {
+    drop_copy(slab);
+  }
+}
+
+void Residency::lose(Slab& slab, Loss loss) noexcept {
+  if (!slab.loss) {
+    slab.loss = loss;
+    ++losses_;
+  }
+  slab.loss->whole |= loss.whole;
+  if (slab.move) {
+    executor_.cancel(*slab.move);
+  } else {
+    drop_copy(slab);
+    slab.mapping->fence_off(slab.loss->whole ? nullptr : slab.home.get());
+  }
+}
+
+void Residency::require_intact(const Slab& slab) const {
+  if (slab.loss) {
+    const std::string cause = describe_fault(slab.loss->code, tier(slab.loss->tier).name());
+    throw Unreachable(
+        {slab.loss->code, slab.loss->derived ? cause + " while an operator ran" : cause}, slab);
+  }
+}
+
+void Residency::require_reachable(const Slab& slab) {
+  if (!has_had_fault_) {
+    return;
+  }
+  while (!slab.loss && slab.tier().stalls()) {
+    wait();
+  }
+  require_intact(slab);
+  if (const int code = slab.tier().refusal(); code != 0) {
+    throw Unreachable(fault_error(code, slab.tier().name()), slab);
+  }
+}
+
+void Residency::refuse_stall(const Tier& tier) {
+  if (tier.stalls()) {
+    base::fail(EAGAIN, "the link to {} is down; try again", tier.name());
+  }
+}
+
+void Residency::await_link(uint32_t tier) {
+  while (this->tier(tier).stalls()) {
+    wait();
+  }
+}
+
 void Residency::wait(const Move* wanted) {
+  const uint64_t settled = started_ - in_flight_;
   executor_.wait(wanted);
   collect();
+  if (!has_had_fault_ || !Impatience::is_active() || started_ - in_flight_ != settled) {
+    return;
+  }
+  for (const Level& level : levels_) {
+    refuse_stall(*level.tier);
+  }
 }
 
 void Residency::wait_for_room() {
@@ -287,11 +422,12 @@ void Residency::await(Slab& slab) {
 void Residency::complete(Slab& slab) {
   const std::shared_ptr<Move> move = slab.move;
   await(slab);
+  require_intact(slab);
   if (!move->error()) {
     return;
   }
   try {
-    std::rethrow_exception(move->error());
+    std::rethrow_exception(naming(tier(std::max(move->from(), move->to())), move->error()));
   } catch (const base::Error& error) {
     const bool lacks_room = error.code() == ENOSPC || error.code() == EFBIG ||
                             error.code() == EDQUOT || error.code() == ENOMEM;
@@ -324,7 +460,7 @@ fam_tier_info Residency::tier_info(uint32_t tier) {
   const Level& level = levels_[tier];
   const Traffic& traffic = level.tier->traffic();
   return {.kind = static_cast<uint32_t>(level.tier->kind()),
-          .budget = level.tier->budget(),
+          .budget = level.tier->full_budget(),
           .used_bytes = level.tier->used(),
           .peak_bytes = level.tier->peak(),
           .pinned_bytes = level.pinned_bytes,

@@ -6,6 +6,7 @@
 #include <list>
 #include <memory>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "base/error.hpp"
@@ -17,13 +18,29 @@ namespace fam::pool {
 
 using Tiers = std::vector<std::unique_ptr<Tier>>;
 
-// A move could not read its slab.
+// A slab is lost, or could not be read.
 struct Unreachable : base::Error {
   Unreachable(const base::Error& cause, const Slab& slab)
-      : Error(cause), tier(slab.tier().index()), serial(slab.serial) {}
+      : Error(cause), tier(slab.tier().index()), serial(slab.serial), lost(slab.loss) {}
 
   uint32_t tier;
   uint64_t serial;
+  bool lost;
+};
+
+// While one lasts that is `active`, this thread gets EAGAIN rather than wait long for a link.
+class Impatience {
+ public:
+  explicit Impatience(bool active) : before_(std::exchange(active_, active)) {}
+  Impatience(const Impatience&) = delete;
+  Impatience& operator=(const Impatience&) = delete;
+  ~Impatience() { active_ = before_; }
+
+  static bool is_active() { return active_; }
+
+ private:
+  static inline thread_local bool active_ = false;
+  const bool before_;
 };
 
 // Its calls are made under the pool's lock. Those that say that they wait may release it meanwhile.
@@ -102,6 +119,28 @@ class Residency {
   // Settles the moves that have ended.
   void collect() noexcept;
 
+  // Faults
+
+  // Learns of them, and marks the slabs that they have cost. It is quick if there are none.
+  void notice_faults() noexcept;
+  // Unless it is lost already.
+  void lose(Slab& slab, Loss loss) noexcept;
+  // Throws Unreachable for a slab that is lost.
+  void require_intact(const Slab& slab) const;
+  // Also if its tier refuses accesses. Waits while they would.
+  void require_reachable(const Slab& slab);
+  // Throws EAGAIN if accesses to the tier would wait.
+  static void refuse_stall(const Tier& tier);
+  // Waits while they would.
+  void await_link(uint32_t tier);
+  [[nodiscard]] uint64_t losses() const { return losses_; }
+  // Of the accesses that got other bytes than their slab's.
+  struct Misreads {
+    uint64_t count = 0;
+    Loss latest;
+  };
+  [[nodiscard]] const Misreads& misreads() const { return misreads_; }
+
   // Modes
 
   // From now on, freed slabs may be kept for reuse, and evictions take the shortest way.
@@ -144,6 +183,9 @@ class Residency {
   void drop_spoiled_copies() noexcept;
   void settle(Move& move) noexcept;
   void note_outcome(const Move& move) noexcept;
+  void note_failure(Level& level, std::exception_ptr error) noexcept;
+  void note_health(Level& level) noexcept;
+  void inspect(Slab& slab) noexcept;
 
   Executor& executor_;
   Timekeeper& timekeeper_;
@@ -157,7 +199,10 @@ class Residency {
   uint64_t in_flight_ = 0;
   uint64_t failures_ = 0;
   uint64_t freezes_ = 0;
+  uint64_t losses_ = 0;
+  Misreads misreads_;
   bool stepping_ = false;
+  bool has_had_fault_ = false;
 };
 
 }  // namespace fam::pool

@@ -5,6 +5,7 @@
 #include <list>
 #include <map>
 #include <memory>
+#include <optional>
 
 #include "pool/tier.hpp"
 #include "step/slab.hpp"
@@ -31,6 +32,19 @@ class Mapping {
   virtual void open_for_stores() = 0;
   // If not, it takes a move of the kind kExpose.
   [[nodiscard]] virtual bool accessible() const noexcept { return true; }
+
+  // The errno of a fault that an access has met since the last call, and got other bytes for, or 0.
+  virtual int take_damage() noexcept { return 0; }
+  // Makes every access to the damaged bytes of its home fail, or with null, every access.
+  virtual void fence_off(const Placement* /*home*/) noexcept {}
+};
+
+// Why a slab's bytes are not to be used any more.
+struct Loss {
+  int code = 0;
+  uint32_t tier = 0;     // that had the fault
+  bool whole = false;    // if not, only the damaged bytes of its home are wrong
+  bool derived = false;  // an operator has written it from another slab that was lost
 };
 
 struct Slab : step::Slab {
@@ -38,7 +52,7 @@ struct Slab : step::Slab {
   // The lower tier in which it keeps a copy, or null.
   [[nodiscard]] Tier* copy_tier() const { return copy ? &copy->tier() : nullptr; }
   [[nodiscard]] bool clean() const { return copy && mapping->watched(); }
-  [[nodiscard]] bool pinned() const { return pins > 0 || anchored; }
+  [[nodiscard]] bool pinned() const { return pins > 0 || anchored || loss; }
   [[nodiscard]] bool movable() const { return !pinned() && claims == 0 && !move; }
 
   // In this order, so that the mapping goes before the memory.
@@ -53,6 +67,7 @@ struct Slab : step::Slab {
   uint32_t claims = 0;       // calls that are bringing it up
   bool freed = false;        // it is spare, or waits only for its move to end
   bool unreachable = false;  // its last move up failed
+  std::optional<Loss> loss;  // it stays where it lies until it is freed
   uint64_t last_use = 0;
   uint64_t spare_since = 0;
   std::list<Slab>::iterator self;

@@ -67,10 +67,12 @@ class Tier {
   [[nodiscard]] uint32_t index() const { return index_; }
   [[nodiscard]] fam_tier_kind kind() const { return kind_; }
   [[nodiscard]] const std::string& name() const { return name_; }
-  [[nodiscard]] uint64_t budget() const { return budget_; }
+  [[nodiscard]] uint64_t full_budget() const { return budget_; }
+  // Less what faults have made useless.
+  [[nodiscard]] uint64_t budget() const { return budget_ - ruined_; }
   [[nodiscard]] uint64_t used() const { return taken_ - spare_; }
   [[nodiscard]] uint64_t peak() const { return peak_; }
-  [[nodiscard]] uint64_t unused() const { return budget_ - taken_; }
+  [[nodiscard]] uint64_t unused() const { return budget() - taken_; }
   [[nodiscard]] Link& link() const { return *link_; }
   [[nodiscard]] Traffic& traffic() { return traffic_; }
 
@@ -82,6 +84,13 @@ class Tier {
   // Why it has less room than its budget promises, or nothing.
   [[nodiscard]] virtual std::string shortage() const { return {}; }
 
+  // Learns of faults and repairs, and says whether there were any. It is quick if not.
+  virtual bool poll_faults() noexcept { return false; }
+  // The errno that an access would give now, or 0.
+  [[nodiscard]] virtual int refusal() const noexcept { return 0; }
+  // Whether an access would wait for a link.
+  [[nodiscard]] virtual bool stalls() const noexcept { return false; }
+
   // The space of a freed slab that is kept for reuse is neither used nor unused.
   void set_aside(uint64_t size) noexcept { spare_ += size; }
   void take_back(uint64_t size) noexcept;
@@ -91,6 +100,9 @@ class Tier {
   // Gives back what it can of the memory behind its unused space.
   virtual void trim() noexcept = 0;
 
+ protected:
+  void shrink(uint64_t size) noexcept { ruined_ += size; }
+
  private:
   friend class Placement;
 
@@ -99,6 +111,7 @@ class Tier {
   std::string name_;
   uint64_t budget_;
   std::shared_ptr<Link> link_;
+  uint64_t ruined_ = 0;
   uint64_t taken_ = 0;
   uint64_t spare_ = 0;
   uint64_t peak_ = 0;
@@ -116,6 +129,8 @@ class Placement {
   [[nodiscard]] uint64_t size() const { return size_; }
   // In its arena, if it lies in one.
   [[nodiscard]] virtual uint64_t offset() const { return 0; }
+  // The errno of a fault that has destroyed some of its bytes, or 0.
+  [[nodiscard]] virtual int damage() const noexcept { return 0; }
 
   Slab* slab = nullptr;  // whose home, copy or target it is; null if it only withholds the space
 

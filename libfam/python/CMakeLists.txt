@@ -40,7 +40,7 @@ nanobind_add_module(_core STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
   bindings/arrays.cpp bindings/kv.cpp bindings/tables.cpp
   bindings/comm.cpp bindings/device.cpp
   offload/device_session.cpp offload/device_sessions.cpp
-  offload/runtime.cpp offload/session.cpp)
+  offload/interruption.cpp offload/runtime.cpp offload/session.cpp)
 target_include_directories(_core PRIVATE "${sources}" "${sources}/include")
 target_link_libraries(_core PRIVATE fmt::fmt Threads::Threads)
 # A RUNPATH would hide a conda Python's own RPATH. `import libfam` would then load the system's

@@ -27,12 +27,19 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--faults", type=int, help="by default 1000, or 200 with --guests")
     parser.add_argument("--guests", action="store_true", help="rather than host processes")
     parser.add_argument("--debug", action="store_true", help="guests of `make test-debug`'s kernel")
+    parser.add_argument(
+        "--training",
+        action=argparse.BooleanOptionalAction,
+        help="an offloaded PyTorch loop beside the workers; by default unless --guests",
+    )
     parser.add_argument("--verbose", action="store_true", help="print each step")
     parser.add_argument("famvm", nargs="*", help="after --: further options of 'famvm up'")
     arguments = parser.parse_args(
         shlex.split(os.environ.get("FAM_MAKE_OPTIONS", "")) + sys.argv[1:]
     )
     arguments.guests |= arguments.debug
+    if arguments.training is None:
+        arguments.training = not arguments.guests
     if arguments.faults is None:
         arguments.faults = 200 if arguments.guests else 1000
     return arguments
@@ -52,7 +59,7 @@ def chaos(arguments: argparse.Namespace, directory: Path) -> bool:
     fabric = Fabric(directory, [*kind, *arguments.famvm])
     run = Run(fabric, arguments.seed, guests=arguments.guests, verbose=arguments.verbose)
     try:
-        run.go(arguments.faults)
+        run.go(arguments.faults, trains=arguments.training)
         for node in NODES if arguments.debug else ():
             fabric.run("famvm", "exec", node, "--", FIND_LEAKS)
     except ViolationError as error:
@@ -60,8 +67,14 @@ def chaos(arguments: argparse.Namespace, directory: Path) -> bool:
         return False
     finally:
         fabric.run("famvm", "down")  # which fails after a kernel's warning
-    for title, counts in (("Faults", run.faults), ("Distinct accesses", run.outcomes)):
-        print(f"{title}:", ", ".join(f"{name} {counts[name]}" for name in sorted(counts)))
+    tallies = {
+        "Faults": run.faults,
+        "Distinct accesses": run.outcomes,
+        "Laps of training": run.laps,
+    }
+    for title, counts in tallies.items():
+        if counts:
+            print(f"{title}:", ", ".join(f"{name} {counts[name]}" for name in sorted(counts)))
     print(f"Passed: {run.faults.total()} faults, schedule {run.digest()}")
     return True
 

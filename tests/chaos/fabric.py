@@ -8,12 +8,13 @@ import select
 import signal
 import subprocess
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from .model import NODES, ViolationError
 
 BUILD = Path(__file__).resolve().parents[2] / "build"
+WORKER = (BUILD / "tests/chaos-worker",)
 DEADLINE = 300
 # What famctl says if the switch is killed before it has attached.
 SWITCH_IS_AWAY = ("no fabric is running", "has gone")
@@ -97,12 +98,12 @@ class Fabric:
 
 
 class Worker:
-    """chaos-worker on a node."""
+    """A program on a node, which answers lines."""
 
-    def __init__(self, fabric: Fabric, node: int) -> None:
+    def __init__(self, fabric: Fabric, node: int, command: Sequence[object] = WORKER) -> None:
         self.node = node
         self.unread = b""
-        words = ("exec", node, "--", BUILD / "tests/chaos-worker")
+        words = ("exec", node, "--", *command)
         self.process = fabric.start("famvm", *words, talks=True)
         self.asked = ""
 

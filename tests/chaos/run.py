@@ -10,6 +10,7 @@ from collections.abc import Callable
 
 from .fabric import Fabric, Worker, wait_until
 from .model import DEFAULT_POD, NODES, SLOT_PAGES, History, ViolationError, Window
+from .training import Training
 
 SIDE_POD = "side"
 PAGE = 4096
@@ -20,6 +21,7 @@ LONGEST_STALL = 3  # steps
 class Run:
     def __init__(self, fabric: Fabric, seed: int, *, guests: bool, verbose: bool) -> None:
         self.fabric = fabric
+        self.seed = seed
         self.random = random.Random(seed)
         self.verbose = verbose
         self.history = History(guests=guests)
@@ -29,6 +31,8 @@ class Run:
         self.outcomes: Counter[str] = Counter()
         self.windows_made = 0
         self.workers: dict[int, Worker] = {}
+        self.training: Training | None = None
+        self.laps: Counter[str] = Counter()
 
     def digest(self) -> str:
         return hashlib.sha256("\n".join(self.schedule).encode()).hexdigest()[:16]
@@ -276,8 +280,9 @@ class Run:
 
     # The whole.
 
-    def go(self, count: int) -> None:
+    def go(self, count: int, *, trains: bool) -> None:
         self.fabric.run("famctl", "pod", "create", SIDE_POD)
+        self.training = Training(self.fabric, self.seed) if trains else None
         self.workers = {node: Worker(self.fabric, node) for node in NODES}
         weights = {
             self.link_down: 5,
@@ -306,6 +311,8 @@ class Run:
             else:
                 (fault,) = self.random.choices(list(weights), list(weights.values()))
                 self.faults[fault.__name__.replace("_", "-")] += fault()
+            if self.training:
+                self.training.poison(self.state.pods[0])
         self.finish()
 
     def finish(self) -> None:
@@ -317,6 +324,8 @@ class Run:
             self.remove(name)
         for worker in self.workers.values():
             worker.finish(0)
+        if self.training:
+            self.laps.update(self.training.finish())
         pods = self.fabric.listing
         wait_until(
             lambda: not any(pod["used"] or pod["windows"] for pod in pods("pod", "list")),

@@ -5,6 +5,8 @@
 #include <atomic>
 #include <csignal>
 #include <future>
+#include <random>
+#include <set>
 #include <thread>
 
 #include "../libfam/bus_error.hpp"
@@ -43,6 +45,31 @@ class Faults : public LoopTest {
         .struct_size = sizeof(injection), .type = type, .node = 1, .deadline_ms = deadline_ms};
     EXPECT_OK(fam_inject(fabric_, &injection));
   }
+
+  // Of the pool that was created last.
+  void inject_in_tier(fam_injection_type type, uint32_t tier, uint64_t offset, uint64_t length) {
+    std::set<uint64_t> windows;
+    const auto visit = [](const fam_holder_info* holder, void* all) {
+      if (holder->pid == static_cast<uint32_t>(::getpid())) {
+        static_cast<std::set<uint64_t>*>(all)->insert(holder->window);
+      }
+      return 0;
+    };
+    ASSERT_OK(fam_holder_list(fabric_, visit, &windows));
+    const fam_injection injection{.struct_size = sizeof(injection),
+                                  .type = type,
+                                  .window = *std::next(windows.begin(), tier),
+                                  .offset = offset,
+                                  .length = length};
+    EXPECT_OK(fam_inject(fabric_, &injection));
+  }
+
+  void poison_and_clear(uint32_t tier, uint64_t offset, uint64_t length = kPage) {
+    inject_in_tier(FAM_INJECT_POISON, tier, offset, length);
+    inject_in_tier(FAM_INJECT_CLEAR_POISON, tier, offset, length);
+  }
+
+  int check(Bytes buffer) { return fam_pool_check(pool_, buffer.data()); }
 
   static bool load_fails(Bytes buffer) {
     const volatile uint8_t& byte = buffer[kPage + 1];
@@ -92,10 +119,9 @@ TEST_F(Faults, ALinkThatStaysDownFailsAccessesUntilItReturns) {
   inject(FAM_INJECT_LINK_DOWN, 1);
   EXPECT_TRUE(load_fails(far));
   EXPECT_TRUE(holds(clean, 2));
-  // Onto its copy, which takes no transfer.
-  ASSERT_OK(evict(clean));
-  EXPECT_TRUE(load_fails(clean));
-  EXPECT_TRUE(refused(prefetch(far), ENOLINK, "did not give up its buffers"));
+  EXPECT_EQ(check(clean), 0);
+  EXPECT_TRUE(refused(evict(clean), ENOLINK, "has stayed down")) << "its copy is no way out";
+  EXPECT_TRUE(refused(prefetch(far), ENOLINK, "HBM) has stayed down past its deadline"));
 
   inject(FAM_INJECT_LINK_UP);
   EXPECT_TRUE(holds(far, 1));
@@ -121,12 +147,142 @@ TEST_F(Faults, APeerThatLosesPowerCostsOnlyItsOwnBuffers) {
   EXPECT_TRUE(load_fails(lost));
   EXPECT_EQ(in_child([&] { return holds(kept, 2) ? 0 : 1; }), 0);
   EXPECT_TRUE(refused(begin("use", {reading(kept), reading(lost)}), EHOSTDOWN,
-                      "did not give up its buffers 'layer.weight' (32 KiB) ("));
+                      "lost power, and so these buffers are lost: 'layer.weight' (32 KiB);"));
   ASSERT_OK(evict(kept));
   EXPECT_EQ(locate(kept).tier, 2);
   EXPECT_TRUE(refused(fam_pool_dissolve(pool_), EHOSTDOWN, "'layer.weight'"));
   EXPECT_TRUE(holds(kept, 2));
   EXPECT_OK(release(lost));
+  EXPECT_EQ(tier(1).held_bytes, 0) << "its window goes with its last buffer";
+}
+
+TEST_F(Faults, APlannedLoopEndsWhenItsLinkStaysDown) {
+  set_up({peer(2 * kNeed)});
+  settle();
+  inject(FAM_INJECT_LINK_DOWN, 1);
+  int status = 0;
+  for (auto weight = weights_.begin(); weight != weights_.end() && status == 0; ++weight) {
+    status = begin("forward", {reading(weight->bytes)});
+    status = status == 0 ? end() : status;
+  }
+  EXPECT_TRUE(refused(status, ENOLINK, "has stayed down"));
+  inject(FAM_INJECT_LINK_UP);
+  ASSERT_OK(fam_pool_end_step(pool_));
+  settle();
+}
+
+TEST_F(Faults, PoisonThatWasClearedHasStillCostItsBuffer) {
+  create({hbm(2 * kBlock), peer(kMiB)});
+  const Bytes lost = alloc(kBlock, 1);
+  const Bytes kept = alloc(kBlock, 2);
+  ASSERT_OK(evict(lost));
+  ASSERT_OK(evict(kept));
+  poison_and_clear(1, kPage);
+  EXPECT_TRUE(refused(prefetch(lost), EHWPOISON, "was poisoned, and so these buffers are lost"));
+  EXPECT_EQ(check(lost), -EHWPOISON);
+  EXPECT_EQ(pin(lost, FAM_PIN_IN_PLACE), -EHWPOISON);
+  EXPECT_EQ(fam_pool_evacuate(pool_, 1), -EHWPOISON);
+  EXPECT_TRUE(load_fails(lost)) << "it must not read as zeros";
+  EXPECT_TRUE(holds(lost.first(kPage), 1)) << "its other pages can be salvaged";
+  EXPECT_OK(prefetch(kept));
+  EXPECT_TRUE(holds(kept, 2));
+  EXPECT_OK(release(lost));
+}
+
+TEST_F(Faults, ACopyThatWasPoisonedIsWrittenAgain) {
+  create({hbm(2 * kBlock), peer(kMiB)});
+  const Bytes buffer = alloc(kBlock, 1);
+  ASSERT_OK(evict(buffer));
+  ASSERT_OK(prefetch(buffer));
+  ASSERT_TRUE(clean(buffer));
+  poison_and_clear(1, 0);
+  ASSERT_OK(evict(buffer));
+  EXPECT_TRUE(holds(buffer, 1));
+}
+
+TEST_F(Faults, NoBufferGetsAPoisonedPage) {
+  create({hbm(2 * kBlock), peer(kMiB)});
+  inject_in_tier(FAM_INJECT_POISON, 0, kPage, kPage);
+  inject_in_tier(FAM_INJECT_POISON, 1, 0, kPage);
+  const Bytes first = alloc(kBlock, 1);
+  const Bytes second = alloc(kBlock, 2);
+  EXPECT_EQ(locate(first).tier, 1);
+  EXPECT_TRUE(holds(first, 1));
+  EXPECT_TRUE(holds(second, 2));
+}
+
+TEST_F(Faults, ALackOfRoomThatAFaultHasCausedNamesIt) {
+  create({hbm(kBlock), peer(kMiB)});
+  const Bytes first = alloc(kBlock, 1);
+  inject(FAM_INJECT_POWER_LOSS);
+  void* second = nullptr;
+  EXPECT_TRUE(refused(fam_pool_alloc(pool_, kBlock, 0, &second), EHOSTDOWN, "has lost power"));
+  EXPECT_TRUE(holds(first, 1));
+}
+
+TEST_F(Faults, ACallThatMustNotBlockComesBackWhileTheLinkIsDown) {
+  create({hbm(2 * kBlock), peer(kMiB)});
+  EXPECT_EQ(fam_pool_set_fault_handling(pool_, 4), -EINVAL);
+  ASSERT_OK(fam_pool_set_fault_handling(pool_, FAM_FAULTS_NONBLOCK));
+  const Bytes far = alloc(kBlock, 1);
+  ASSERT_OK(evict(far));
+  inject(FAM_INJECT_LINK_DOWN, kHourMs);
+  EXPECT_EQ(check(far), -EAGAIN);
+  EXPECT_TRUE(refused(begin("use", {reading(far)}), EAGAIN, "is down"));
+  EXPECT_EQ(fam_pool_dissolve(pool_), -EAGAIN);
+  inject(FAM_INJECT_LINK_UP);
+  EXPECT_OK(fam_pool_dissolve(pool_));
+  EXPECT_TRUE(holds(far, 1));
+}
+
+TEST_F(Faults, ZerosStandInUntilTheOperatorEnds) {
+  create({hbm(4 * kBlock), peer(kMiB)});
+  ASSERT_OK(fam_pool_set_fault_handling(pool_, FAM_FAULTS_STAND_IN));
+  const Bytes unnamed = alloc(kBlock, 1);
+  const Bytes input = alloc(kBlock, 2);
+  const Bytes output = alloc(kBlock, 3);
+  ASSERT_OK(evict(unnamed));
+  ASSERT_OK(begin("use", {reading(input), writing(output)}));
+  inject(FAM_INJECT_POWER_LOSS);
+  EXPECT_FALSE(load_fails(unnamed));
+  EXPECT_TRUE(refused(end(), EHOSTDOWN, "has lost power while the operator 'use' ran"));
+  EXPECT_EQ(check(output), -EHOSTDOWN);
+  EXPECT_OK(check(input));
+  EXPECT_OK(begin("next", {reading(input)}));
+  EXPECT_OK(end());
+}
+
+// A buffer has its bytes or is refused, and poison costs no more buffers than it has pages.
+TEST_F(Faults, RandomPoisonIsNeverReadAsZeros) {
+  constexpr uint64_t kHbm = 8 * kBlock;
+  constexpr uint64_t kPeer = 64 * kBlock;
+  create({hbm(kHbm), peer(kPeer)}, kPage);
+  std::mt19937_64 random(7);
+  std::vector<Value> values;
+  for (uint64_t seed = 0; seed < 24; ++seed) {
+    values.push_back({alloc((1 + random() % 8) * kPage, seed), seed});
+  }
+  int poisoned = 0;
+  int lost = 0;
+  for (uint64_t round = 0; round < 600; ++round) {
+    if (round % 20 == 0) {
+      const uint32_t where = random() % 4 == 0 ? 0 : 1;
+      poison_and_clear(where, random() % ((where == 0 ? kHbm : kPeer / 3) / kPage) * kPage);
+      ++poisoned;
+    }
+    Value& value = values[random() % values.size()];
+    if (const int status = pin(value.bytes, FAM_PIN_READ_ONLY); status == 0) {
+      ASSERT_TRUE(holds(value.bytes, value.seed)) << "in round " << round;
+      ASSERT_OK(unpin(value.bytes));
+    } else {
+      ASSERT_EQ(status, -EHWPOISON) << fam_last_error();
+      ++lost;
+      ASSERT_OK(release(value.bytes));
+      value = {alloc(value.bytes.size(), round), round};
+    }
+  }
+  EXPECT_GT(lost, 0);
+  EXPECT_LE(lost, poisoned);
 }
 
 }  // namespace

@@ -230,8 +230,9 @@ TEST_F(Tiers, ALostTierCostsOnlyItsOwnBuffers) {
   ASSERT_OK(evict(buffers[1]));
   ASSERT_OK(prefetch(buffers[1]));
   lose_the_file();
-  EXPECT_TRUE(refused(begin("use", {reading(buffers[1]), reading(buffers[0])}), EFAULT,
-                      "tier 1 (a file) did not give up its buffers 'layer.weight' (32 KiB) ("));
+  EXPECT_TRUE(
+      refused(begin("use", {reading(buffers[1]), reading(buffers[0])}), EFAULT,
+              "cannot reach the buffers 'layer.weight' (32 KiB): tier 1 (a file) has failed"));
   // Its copy in the file no longer stands for it.
   ASSERT_OK(evict(buffers[1]));
   EXPECT_EQ(locate(buffers[1]).tier, 2);

@@ -71,7 +71,7 @@ def python_suites() -> Iterator[Suite]:
     program = pytest(guest, python=python)
     yield Suite("python-driver", ("python", *GUEST_PARTS), places.plain, [program], seconds=2400)
     program = pytest("tests/python", f"--ignore={guest}", python=python)
-    needs = ("python", "tests:fam-switchd", "tests:famctl", "tests:famvm")
+    needs = ("python", "tests:chaos-parts")
     yield Suite("python", needs, places.private_fabric, [program], seconds=1500)
     program = pytest("tests/device", "--ignore=tests/device/cuda", python=python)
     yield Suite(

@@ -11,7 +11,7 @@ from chaos.model import History, ViolationError, Window
 
 
 def chaos(*options, timeout=900):
-    command = [sys.executable, "-B", "-m", "chaos", *options]
+    command = [sys.executable, "-B", "-m", "chaos", "--no-training", *options]
     return run(command, env=environment(PYTHONPATH=ROOT / "tests"), timeout=timeout).stdout
 
 

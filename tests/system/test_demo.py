@@ -317,6 +317,18 @@ def test_a_link_that_returns_in_time_only_stalls_a_guests_training(fabric):
     assert "Both runs agree bit for bit" in trainer.wait().stdout
 
 
+def test_a_guests_pool_knows_of_poison_that_was_cleared(fabric):
+    trainer = start_offloaded_run(fabric)
+    holders = json.loads(fabric.host("famctl holders --json").stdout)
+    peer = max(holders, key=lambda holder: holder["window"])
+    for fault in ("poison", "clear-poison"):
+        fabric.host(["famctl", "inject", fault, "--id", peer["window"], 0, peer["size"]])
+    trainer.send("\n")
+    result = trainer.wait(check=False)
+    assert result.returncode == 1
+    assert "a page of tier 1 (node 1's HBM) was poisoned" in result.stderr
+
+
 def test_a_guest_names_the_buffers_of_a_tier_that_is_lost(fabric):
     trainer = start_offloaded_run(fabric)
     fabric.host(["famctl", "inject", "power-loss", 1])
@@ -326,4 +338,4 @@ def test_a_guest_names_the_buffers_of_a_tier_that_is_lost(fabric):
     finally:
         fabric.host(["famctl", "inject", "power-on", 1])
     assert result.returncode == 1
-    assert "tier 1 (node 1's HBM) did not give up its buffers '" in result.stderr
+    assert "tier 1 (node 1's HBM) has lost power, and so these buffers are lost: '" in result.stderr

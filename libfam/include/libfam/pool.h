@@ -137,6 +137,30 @@ int fam_pool_evacuate(fam_pool* pool, uint32_t tier);
  */
 int fam_pool_dissolve(fam_pool* pool);
 
+/* Faults */
+
+/*
+ * Says whether a buffer can be used where it lies, and never waits. Gives -EAGAIN while an access
+ * would wait for a link, and else the errno of the fault that keeps the buffer out of reach or has
+ * destroyed its bytes. A buffer that is lost stays so until it is freed, whatever is repaired.
+ */
+int fam_pool_check(fam_pool* pool, const void* address);
+
+/*
+ * fam_pool_alloc(), fam_pool_begin_operator() and fam_pool_dissolve() give -EAGAIN once they have
+ * waited 0.1 s for a link that is down. The caller can see to its signals, and call again.
+ */
+#define FAM_FAULTS_NONBLOCK (1u << 0)
+/*
+ * A load or store that would get SIGBUS goes on with zeros, and its slab is lost. For code that
+ * cannot be stopped, whose caller trusts nothing before fam_pool_end_operator() or fam_pool_check()
+ * has succeeded.
+ */
+#define FAM_FAULTS_STAND_IN (1u << 1)
+
+/* A new pool has neither. */
+int fam_pool_set_fault_handling(fam_pool* pool, uint32_t flags);
+
 /* Counts */
 
 #define FAM_BUFFER_CLEAN (1u << 0) /* a lower tier has a copy, so eviction need not write it */

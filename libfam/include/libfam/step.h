@@ -43,7 +43,10 @@ struct fam_operand {
 int fam_pool_begin_operator(fam_pool* pool, const char* name, const struct fam_operand* operands,
                             uint32_t count);
 
-/* Gives -EINVAL if this thread has begun none. */
+/*
+ * Gives -EINVAL if this thread has begun none. If a fault has destroyed a buffer under the
+ * operator, it ends with that errno, and the buffers that it wrote or allocated are lost too.
+ */
 int fam_pool_end_operator(fam_pool* pool);
 
 /* Ends a step and begins the next. The first began with the pool. */

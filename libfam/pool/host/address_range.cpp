@@ -102,6 +102,13 @@ void map_memory(std::span<std::byte> range, void* memory) {
   }
 }
 
+bool map_zeros(std::span<std::byte> range) noexcept {
+  const fabric::Remapping remapping(addresses(range));
+  return ::syscall(SYS_mmap, range.data(), range.size(), long{PROT_READ | PROT_WRITE},
+                   long{kReserve | MAP_FIXED}, -1L, 0L) != -1 &&
+         ::madvise(range.data(), range.size(), MADV_DONTFORK) == 0;
+}
+
 bool protect(std::span<std::byte> range, Access access) noexcept {
   const fabric::Remapping remapping(addresses(range));
   return ::syscall(SYS_mprotect, range.data(), range.size(), long{protection(access)}) == 0;

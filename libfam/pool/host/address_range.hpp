@@ -37,6 +37,9 @@ void map_file(std::span<std::byte> range, int fd, uint64_t offset, Access access
 // Likewise with anonymous memory of that size, which leaves its own address and is inherited.
 void map_memory(std::span<std::byte> range, void* memory);
 
+// For the fault handler: puts zeros in its place, which children do not inherit. Says if it could.
+[[nodiscard]] bool map_zeros(std::span<std::byte> range) noexcept;
+
 // For the fault handler too. On failure, sets errno.
 [[nodiscard]] bool protect(std::span<std::byte> range, Access access) noexcept;
 

@@ -113,6 +113,18 @@ int fam_pool_dissolve(fam_pool* pool) {
   return guarded([&] { unwrap(pool).dissolve(); });
 }
 
+int fam_pool_check(fam_pool* pool, const void* address) {
+  return guarded([&] { unwrap(pool).check(address); });
+}
+
+int fam_pool_set_fault_handling(fam_pool* pool, uint32_t flags) {
+  return guarded([&] {
+    check_flags(flags, FAM_FAULTS_NONBLOCK | FAM_FAULTS_STAND_IN);
+    unwrap(pool).set_fault_handling((flags & FAM_FAULTS_NONBLOCK) != 0,
+                                    (flags & FAM_FAULTS_STAND_IN) != 0);
+  });
+}
+
 int fam_pool_locate(fam_pool* pool, const void* address, fam_buffer_info* info) {
   return guarded([&] { write_struct(info, unwrap(pool).locate(address)); });
 }

@@ -3,9 +3,28 @@
 
 #include <optional>
 
+#include "pool/fault.hpp"
 #include "pool/host/slab_mapping.hpp"
 
 namespace fam::pool::host {
+namespace {
+
+// A fault may strike meanwhile, and even be repaired.
+void copy_out(Residency& residency, Slab& slab) {
+  const auto require_intact = [&] {
+    residency.notice_faults();
+    residency.require_intact(slab);
+  };
+  try {
+    SlabMapping::of(slab).dissolve();
+  } catch (const base::Error& error) {
+    require_intact();
+    throw is_fault(error.code()) ? fault_error(error.code(), slab.tier().name()) : error;
+  }
+  require_intact();
+}
+
+}  // namespace
 
 void dissolve(Residency& residency) {
   constexpr uint64_t kTrimEvery = 64 * base::kMiB;
@@ -19,17 +38,21 @@ void dissolve(Residency& residency) {
   for (uint32_t index = 0; index < residency.tier_count(); ++index) {
     residency.set_closed(index, true);
     std::list<Slab>& slabs = residency.level(index).slabs;
+    if (!slabs.empty()) {
+      residency.await_link(index);
+    }
     MappedTier& tier = MappedTier::of(residency.tier(index));
     for (auto next = slabs.begin(); next != slabs.end();) {
       Slab& slab = *next++;
       SlabMapping& mapping = SlabMapping::of(slab);
       try {
+        residency.require_intact(slab);
         if (!tier.directory().empty()) {
           mapping.open_for_stores();
           mapping.keep(residency.detach(slab));
           continue;
         }
-        mapping.dissolve();
+        copy_out(residency, slab);
       } catch (const base::Error& error) {
         failure.emplace(error, slab);
         continue;

@@ -4,7 +4,10 @@
 namespace fam::pool::host {
 
 MappedTier::MappedTier(Spec spec, std::unique_ptr<Memory> memory)
-    : Tier(std::move(spec)), memory_(std::move(memory)), space_(budget()) {}
+    : Tier(std::move(spec)),
+      memory_(std::move(memory)),
+      watch_(memory_->watch()),
+      space_(budget()) {}
 
 std::unique_ptr<Placement> MappedTier::place(uint64_t size, Zone /*zone*/) {
   return std::make_unique<Runs>(*this, size);
@@ -22,12 +25,37 @@ void MappedTier::trim() noexcept {
   }
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): with no memory to note a loss, it is best to end
+bool MappedTier::poll_faults() noexcept {
+  const std::optional<fabric::Access> access = watch_ != nullptr ? watch_->take() : std::nullopt;
+  if (!access) {
+    return false;
+  }
+  health_.update(*access);
+  const std::scoped_lock held(backing_);
+  for (const Run run : std::vector(space_.runs().begin(), space_.runs().end())) {
+    withhold_destroyed(run);
+  }
+  return true;
+}
+
+// NOLINTNEXTLINE(bugprone-exception-escape): likewise
+void MappedTier::withhold_destroyed(Run run) noexcept {
+  health_.for_each_destroyed(run, [&](Run part) {
+    space_.take(part);
+    shrink(part.size);
+  });
+}
+
 void MappedTier::retire() noexcept {
+  watch_ = nullptr;
+  health_ = {};
   memory_->retire();
   memory_.reset();
 }
 
 void MappedTier::abandon() noexcept {
+  watch_ = nullptr;
   if (memory_) {
     memory_->abandon();
   }
@@ -41,6 +69,12 @@ Runs::Runs(MappedTier& tier, uint64_t size)
     give_back();
     throw;
   }
+}
+
+int Runs::damage() const noexcept {
+  int code = 0;
+  for_each_destroyed([&](Run /*part*/) { code = mapped_tier().health_.damage(); });
+  return code;
 }
 
 void Runs::commit() const {
@@ -63,6 +97,7 @@ void Runs::give_back() noexcept {
   for (const Run run : runs_) {
     owner.memory_->release(run);
     owner.space_.give(run);
+    owner.withhold_destroyed(run);
   }
 }
 

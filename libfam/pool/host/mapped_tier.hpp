@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "pool/host/memory.hpp"
+#include "pool/host/tier_health.hpp"
 #include "pool/tier.hpp"
 
 namespace fam::pool::host {
@@ -20,6 +21,9 @@ class MappedTier final : public Tier {
   std::unique_ptr<Placement> place(uint64_t size, Zone zone) override;
   [[nodiscard]] uint64_t held_bytes() override;
   void trim() noexcept override;
+  bool poll_faults() noexcept override;
+  [[nodiscard]] int refusal() const noexcept override { return health_.refusal(); }
+  [[nodiscard]] bool stalls() const noexcept override { return health_.stalls(); }
 
   [[nodiscard]] CopyQueue::End transfer_end(uint64_t offset) const {
     return memory_->transfer_end(offset);
@@ -34,7 +38,12 @@ class MappedTier final : public Tier {
  private:
   friend class Runs;
 
+  // Of a run that is free.
+  void withhold_destroyed(Run run) noexcept;
+
   std::unique_ptr<Memory> memory_;
+  fabric::FaultWatch* watch_;  // the memory's, while it is ours
+  TierHealth health_;
   std::mutex backing_;  // for the memory's backing, which the mover changes without the pool's lock
   FreeSpace space_;     // as large as the budget, which therefore cannot be exceeded
 };
@@ -48,6 +57,18 @@ class Runs final : public Placement {
 
   [[nodiscard]] MappedTier& mapped_tier() const { return MappedTier::of(tier()); }
   [[nodiscard]] std::span<const Run> runs() const { return runs_; }
+
+  [[nodiscard]] int damage() const noexcept override;
+  // Calls `visit` with each part of it that a fault has destroyed, counted from its own start.
+  template <typename Visit>
+  void for_each_destroyed(Visit visit) const {
+    for (uint64_t start = 0; const Run run : runs_) {
+      mapped_tier().health_.for_each_destroyed(run, [&](Run part) {
+        visit(Run{start + part.offset - run.offset, part.size});
+      });
+      start += run.size;
+    }
+  }
 
   // Backs it. This may be slow, and needs no lock.
   void commit() const;

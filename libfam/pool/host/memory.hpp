@@ -8,6 +8,7 @@
 #include <span>
 #include <string>
 
+#include "fabric/fault_watch.hpp"
 #include "pool/free_space.hpp"
 #include "pool/host/address_range.hpp"
 #include "pool/host/copy_queue.hpp"
@@ -35,6 +36,9 @@ class Memory {
   // Where a transfer finds the byte at `offset`, which is backed, whether or not a slab maps it.
   // FileView::contiguous_from() says how far it may go on from there.
   [[nodiscard]] virtual CopyQueue::End transfer_end(uint64_t offset) const = 0;
+
+  // Null if no fault can be known before an access meets it.
+  [[nodiscard]] virtual fabric::FaultWatch* watch() const { return nullptr; }
 
   // Nothing will move to or from it any more, though slabs stay in it.
   virtual void end_transfers() noexcept {}

@@ -46,7 +46,7 @@ class Mover {
   std::optional<Ended> take_ended() noexcept;
 
   // Releases the pool's lock until some move has been settled, or for `patience`.
-  void wait(Nanos patience = kSecond);
+  void wait(Nanos patience = kSecond / 10);
 
   // In bytes a second, with 0 for no limit.
   void set_link(uint32_t tier, uint64_t rate) noexcept { rates_[tier] = rate; }

@@ -6,6 +6,7 @@
 #include "base/text.hpp"
 #include "fabric/process.hpp"
 #include "pool/host/dissolve.hpp"
+#include "pool/host/store_faults.hpp"
 
 namespace fam::pool::host {
 namespace {
@@ -50,6 +51,9 @@ void Pool::progress() noexcept {
 
 template <typename Body>
 void Pool::naming_losses(Body body) {
+  if (!in_child_) {
+    core_.residency.notice_faults();
+  }
   try {
     body();
   } catch (const Unreachable& error) {
@@ -82,6 +86,7 @@ std::byte* Pool::place(Buffer& buffer) {
     }
     return static_cast<std::byte*>(buffer.ordinary.get());
   }
+  const Impatience impatience(impatient_);
   naming_losses([&] { buffer.part = core_.buffers.allocate(buffer.size); });
   return &SlabMapping::of(*buffer.slab()).bytes()[buffer.part.run.offset];
 }
@@ -95,7 +100,7 @@ void Pool::fail_unreachable(const Unreachable& error) const {
   for (const bool asked : {true, false}) {
     for (const auto& [address, buffer] : buffers_) {
       const Slab* const slab = buffer.slab();
-      if (slab == nullptr || !slab->home || &slab->tier() != &tier ||
+      if (slab == nullptr || !slab->home || (error.lost ? !slab->loss : &slab->tier() != &tier) ||
           (slab->serial == error.serial) != asked || ++count > kMostNamed) {
         continue;
       }
@@ -105,12 +110,14 @@ void Pool::fail_unreachable(const Unreachable& error) const {
                            base::format_size(buffer.size));
     }
   }
-  base::fail(error.code(),
-             "{} did not give up its buffers {}{} ({}); those in other tiers are intact, so free "
-             "or restore these",
-             tier.name(), names,
-             count > kMostNamed ? fmt::format(" and {} more", count - kMostNamed) : "",
-             error.what());
+  names += count > kMostNamed ? fmt::format(" and {} more", count - kMostNamed) : "";
+  if (error.lost) {
+    base::fail(
+        error.code(),
+        "{}, and so these buffers are lost: {}; free them, or restore them from a checkpoint",
+        error.what(), names);
+  }
+  base::fail(error.code(), "cannot reach the buffers {}: {}", names, error.what());
 }
 
 void Pool::free(void* address) {
@@ -129,7 +136,7 @@ void Pool::free(void* address) {
   }
   buffer_bytes_ -= buffer.size;
   buffers_.erase(found);
-  if (final_ && !in_child_) {
+  if (dissolving_ && !in_child_) {
     snapshot_.clear();
     retire_empty_tiers(core_.residency);
   }
@@ -174,7 +181,7 @@ void Pool::evict(const void* address, std::optional<uint32_t> tier) {
   const auto held = lock();
   require_tier(tier.value_or(0));
   if (const Buffer* const buffer = find_movable(address)) {
-    core_.migrator.lower(*buffer->slab(), tier);
+    naming_losses([&] { core_.migrator.lower(*buffer->slab(), tier); });
   }
 }
 
@@ -193,7 +200,7 @@ void Pool::evacuate(uint32_t tier) {
   require_tiers();
   require_tier(tier);
   if (MappedTier& mapped = MappedTier::of(core_.residency.tier(tier)); !mapped.retired()) {
-    core_.migrator.evacuate(tier);
+    naming_losses([&] { core_.migrator.evacuate(tier); });
     mapped.retire();
   }
 }
@@ -209,6 +216,7 @@ void Pool::dissolve() {
     return;
   }
   dissolving_ = true;
+  const Impatience impatience(impatient_);
   snapshot_.clear();
   core_.stepper.retire();
   strict_mode_.set(false);
@@ -252,6 +260,21 @@ void Pool::forget_steps() noexcept {
   for (uint32_t index = 0; index < core_.residency.tier_count(); ++index) {
     core_.residency.set_closed(index, true);
   }
+}
+
+void Pool::check(const void* address) {
+  const auto held = lock();
+  const Slab* const slab = find(address)->second.slab();
+  if (slab == nullptr || !slab->home) {
+    return;
+  }
+  naming_losses([&] {
+    core_.residency.require_intact(*slab);
+    if (!in_child_) {
+      Residency::refuse_stall(slab->tier());
+      core_.residency.require_reachable(*slab);
+    }
+  });
 }
 
 fam_buffer_info Pool::locate(const void* address) {
@@ -300,13 +323,14 @@ void Pool::begin(std::string_view name, std::span<const fam_operand> operands) {
       operands_.push_back({found->second.slab(), access_for(operand.use)});
     }
   }
+  const Impatience impatience(impatient_);
   naming_losses([&] { core_.operators.begin(name, operands_); });
 }
 
 void Pool::end() {
   const auto held = lock();
   if (!ordinary()) {
-    core_.operators.end();
+    naming_losses([&] { core_.operators.end(); });
   }
 }
 
@@ -355,6 +379,16 @@ void Pool::set_link(uint32_t tier, uint64_t rate) {
     core_.residency.begin_epoch();
     remapper_.mover().set_link(tier, rate);
   }
+}
+
+void Pool::set_fault_handling(bool never_blocks, bool stands_in) {
+  const auto held = lock();
+  require_parent();
+  if (stands_in) {
+    install_bus_error_handler();
+  }
+  impatient_ = never_blocks;
+  events_.may_stand_in = stands_in;
 }
 
 fam_pool_stats Pool::stats() {
@@ -441,6 +475,7 @@ void Pool::prepare_child() noexcept {
   if (in_child_) {
     return;
   }
+  core_.residency.notice_faults();
   try {
     std::vector<Snapshot::Source> sources;
     for_each_in_tiers([&](Snapshot::Source source) { sources.push_back(source); });

@@ -34,6 +34,7 @@ class Pool final : ForkSafe {
   void evacuate(uint32_t tier);
   void dissolve();
 
+  void check(const void* address);
   fam_buffer_info locate(const void* address);
   fam_pool_info info();
   fam_tier_info tier_info(uint32_t tier);
@@ -46,6 +47,7 @@ class Pool final : ForkSafe {
   void set_policy(fam_policy policy);
   void set_strict(bool strict);
   void set_link(uint32_t tier, uint64_t rate);
+  void set_fault_handling(bool never_blocks, bool stands_in);
 
   fam_pool_stats stats();
   plan::Recording recording();
@@ -66,7 +68,7 @@ class Pool final : ForkSafe {
   using Index = std::map<uintptr_t, Buffer>;
 
   std::byte* place(Buffer& buffer);
-  // Calls `body`, and has an Unreachable name the buffers that are lost.
+  // Calls `body` once the faults so far are known, and has an Unreachable name its buffers.
   template <typename Body>
   void naming_losses(Body body);
   [[noreturn]] void fail_unreachable(const Unreachable& error) const;
@@ -112,6 +114,7 @@ class Pool final : ForkSafe {
   std::optional<Counts> final_;  // once it is wholly dissolved
   bool in_child_ = false;
   bool dissolving_ = false;
+  bool impatient_ = false;
 };
 
 }  // namespace fam::pool::host

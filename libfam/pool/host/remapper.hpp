@@ -27,6 +27,9 @@ class Remapper final : public Executor {
   // Outside tier 0, makes it inaccessible in strict mode, and else accessible.
   void rest(Slab& slab) noexcept override;
   bool take_spoiled() noexcept override { return events_.spoiled.exchange(false); }
+  bool take_damaged() noexcept override {
+    return events_.damaged && events_.damaged.exchange(false);
+  }
   void submit(std::shared_ptr<Move> move) override;
   void cancel(Move& move) noexcept override { mover_->cancel(move); }
   void wait(const Move* wanted) override;

@@ -8,6 +8,7 @@
 #include "base/error.hpp"
 #include "engine/guard.hpp"
 #include "fabric/signals_blocked.hpp"
+#include "pool/host/nameless_file.hpp"
 #include "pool/host/store_faults.hpp"
 
 namespace fam::pool::host {
@@ -30,6 +31,25 @@ SlabMapping::SlabMapping(const Runs& home, GateEvents& events)
     : range_(home.size()), gate_(bytes(), events) {
   home.commit();
   home.map(bytes(), Access::kReadWrite);
+}
+
+// An empty file, for which the kernel raises SIGBUS as for the fault itself.
+void SlabMapping::fence_off(const Placement* home) noexcept {
+  try {
+    open_for_stores();
+    const base::Fd empty = make_memfd();
+    const fabric::SignalsBlocked signals;
+    StoreGate::Closure closure(gate_);
+    if (home == nullptr) {
+      map_file(bytes(), empty.get(), 0, Access::kReadWrite);
+    } else {
+      Runs::of(*home).for_each_destroyed([&](Run part) {
+        map_file(bytes().subspan(part.offset, part.size), empty.get(), 0, Access::kReadWrite);
+      });
+    }
+  } catch (const std::exception&) {
+    // ignored: the pool's calls refuse the slab all the same
+  }
 }
 
 void SlabMapping::dissolve() {

@@ -19,6 +19,8 @@ class SlabMapping final : public Mapping {
   // For stores that cannot fault: those of the kernel and of devices.
   void open_for_stores() override { gate_.set(Access::kReadWrite); }
   [[nodiscard]] bool accessible() const noexcept override { return !gate_.shut(); }
+  int take_damage() noexcept override { return gate_.take_damage(); }
+  void fence_off(const Placement* home) noexcept override;
 
   [[nodiscard]] std::span<std::byte> bytes() const { return range_.bytes(); }
   [[nodiscard]] StoreGate& gate() { return gate_; }

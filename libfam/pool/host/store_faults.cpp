@@ -4,6 +4,7 @@
 #include <cerrno>
 #include <tuple>
 
+#include "fabric/barriers.hpp"
 #include "fabric/fault_handler.hpp"
 #include "pool/host/store_gate.hpp"
 
@@ -33,7 +34,23 @@ bool admit_store(const siginfo_t& info, const ucontext_t& context) {
   return admitted;
 }
 
+bool stand_in(const siginfo_t& info, const ucontext_t& /*context*/) {
+  if (info.si_signo != SIGBUS || info.si_code <= 0) {
+    return false;
+  }
+  const int saved_errno = errno;
+  const int known = info.si_code == BUS_MCEERR_AR ? EHWPOISON : fabric::fault_error();
+  StoreGate* const gate = StoreGate::find(info.si_addr);
+  const bool goes_on = gate != nullptr && gate->stand_in(known != 0 ? known : EIO);
+  errno = saved_errno;
+  return goes_on;
+}
+
 }  // namespace
+
+void install_bus_error_handler() {
+  fabric::claim_faults(SIGBUS, fabric::Claimant::kStandIn, stand_in);
+}
 
 void install_fault_handler() {
   fabric::claim_faults(SIGSEGV, fabric::Claimant::kPool, admit_store);

@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: MIT
-// Takes stores that fault to their gate.
+// Takes accesses that fault to their gate.
 #pragma once
 
 namespace fam::pool::host {
 
 // Call it before a slab is made read-only. Throws base::Error.
 void install_fault_handler();
+// The same, before a pool may stand in for memory that has failed.
+void install_bus_error_handler();
 
 }  // namespace fam::pool::host

@@ -10,6 +10,7 @@
 #include <climits>
 #include <memory>
 #include <tuple>
+#include <utility>
 
 #include "base/error.hpp"
 #include "base/size.hpp"
@@ -62,6 +63,11 @@ void enter(std::span<std::byte> range, StoreGate* gate) {
   }
 }
 
+// The mapping for which this thread has last tried an access again. In this model, a signal
+// handler's first look at it allocates nothing.
+using Attempt = std::pair<const StoreGate*, uint64_t>;
+[[gnu::tls_model("initial-exec")]] thread_local Attempt last_attempt;
+
 [[noreturn]] void fail_to_protect(int code) {
   base::fail(code, "cannot change a slab's protection: {}; raise vm.max_map_count",
              base::describe(code));
@@ -106,6 +112,24 @@ bool StoreGate::admit() noexcept {
     events_.spoiled = true;
   }
   return writable;
+}
+
+bool StoreGate::stand_in(int code) noexcept {
+  if (state_ == kAbandoned || !events_.may_stand_in) {
+    return false;
+  }
+  const State before = hold();
+  // The slab may have moved away from the fault since.
+  if (const Attempt attempt{this, remaps_}; std::exchange(last_attempt, attempt) != attempt) {
+    let_go(before);
+    return true;
+  }
+  damage_ = code;
+  events_.damaged = true;
+  ++remaps_;
+  const bool mapped = map_zeros(range_);
+  let_go(kOpen);
+  return mapped;
 }
 
 // The mover opens it, or else lets the access through to the tier.

@@ -23,13 +23,15 @@ struct GateEvents {
 
   std::atomic<bool> spoiled = false;  // a store has ended a watch
   std::atomic<bool> touched = false;  // a thread waits at a shut gate
+  std::atomic<bool> damaged = false;  // zeros stand in for a slab
+  std::atomic<bool> may_stand_in = false;
   std::atomic<uint64_t> touches = 0;
   std::atomic<uint64_t> touched_bytes = 0;
   std::atomic<Nanos> waited = 0;
   Bell bell;  // the mover's
 };
 
-// The fault handler calls find() and admit(), which take no lock and allocate nothing.
+// The fault handler calls find(), admit() and stand_in(), which take no lock and allocate nothing.
 class StoreGate {
  public:
   // Starts open.
@@ -44,6 +46,11 @@ class StoreGate {
   // Waits for a move to end, then makes the slab writable; or for a shut gate to open. False if
   // the access can never succeed.
   [[nodiscard]] bool admit() noexcept;
+  // For an access that has met a fault of its tier: puts zeros in the slab's place, if the pool
+  // allows that. False if the access can never succeed.
+  [[nodiscard]] bool stand_in(int code) noexcept;
+  // The errno of that fault, once.
+  int take_damage() noexcept { return damage_.exchange(0); }
   // Opens or shuts it, outside the handler. The first throws base::Error; the second gives an
   // errno.
   void set(Access access);
@@ -81,6 +88,8 @@ class StoreGate {
   std::atomic<State> state_ = kOpen;
   std::atomic<bool> shut_ = false;  // even while it is held
   std::atomic<bool> touched_ = false;
+  std::atomic<int> damage_ = 0;
+  uint64_t remaps_ = 0;  // guarded by holding the gate
   Bell openings_;
 };
 
@@ -96,7 +105,10 @@ class StoreGate::Closure {
   // kRead if the slab was watched right up to the closure.
   [[nodiscard]] Access before() const;
   // Without this call, the gate and the protection go back to what they were.
-  void remapped(Access access) { after_ = state_for(access); }
+  void remapped(Access access) {
+    after_ = state_for(access);
+    ++gate_.remaps_;
+  }
 
  private:
   void restore() noexcept;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "pool/host/strict_mode.hpp"
 
+#include <algorithm>
 #include <tuple>
 
 #include "pool/host/store_faults.hpp"
@@ -25,15 +26,24 @@ void StrictMode::set(bool strict) {
   rest_all();
   // Those in flight conform as they are settled, and the caller may make a system call next.
   for (bool waits = !strict; waits && !remapper_.strict();) {
-    waits = false;
-    core_.residency.for_each([&](const Slab& slab) {
-      const SlabMapping& mapping = SlabMapping::of(slab);
-      waits = waits || (slab.move && (mapping.shutting || !mapping.accessible()));
-    });
+    waits = call_off_shut_moves();
     if (waits) {
       core_.residency.wait();
     }
   }
+}
+
+// They may be waiting for a link. Says whether any has yet to end.
+bool StrictMode::call_off_shut_moves() {
+  std::vector<std::shared_ptr<Move>> moves;
+  core_.residency.for_each([&](const Slab& slab) {
+    const SlabMapping& mapping = SlabMapping::of(slab);
+    if (slab.move && (mapping.shutting || !mapping.accessible())) {
+      remapper_.cancel(*moves.emplace_back(slab.move));
+    }
+  });
+  core_.residency.collect();
+  return std::ranges::any_of(moves, [](const auto& move) { return !move->passed; });
 }
 
 void StrictMode::rest_all() noexcept {

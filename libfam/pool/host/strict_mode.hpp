@@ -21,6 +21,7 @@ class StrictMode {
   void serve_touches() noexcept;
 
  private:
+  bool call_off_shut_moves();
   void rest_all() noexcept;
   void serve_touch(Slab& slab) noexcept;
 

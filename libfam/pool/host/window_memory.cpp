@@ -43,6 +43,7 @@ class WindowMemory final : public Memory {
   WindowMemory(Window window, std::shared_ptr<CopyQueue> queue, uint64_t size)
       : window_(std::move(window)),
         fd_(fabric::window_file(window_.get())),
+        watch_(fabric::watch_faults(window_.get())),
         queue_(std::move(queue)),
         handle_(queue_->add(window_.get())),
         size_(size),
@@ -71,12 +72,15 @@ class WindowMemory final : public Memory {
     return {handle_, offset};
   }
 
+  [[nodiscard]] fabric::FaultWatch* watch() const override { return watch_.get(); }
+
   void retire() noexcept override { queue_->remove(handle_); }
   void abandon() noexcept override { view_.abandon(); }
 
  private:
   Window window_;
   int fd_;
+  std::unique_ptr<fabric::FaultWatch> watch_;
   std::shared_ptr<CopyQueue> queue_;
   uint32_t handle_;
   uint64_t size_;

@@ -14,6 +14,7 @@
 
 #include "base/text.hpp"
 #include "python/bindings/fabric.hpp"
+#include "python/offload/interruption.hpp"
 #include "python/offload/runtime.hpp"
 #include "python/offload/session.hpp"
 
@@ -117,8 +118,14 @@ void bind_offload(nb::module_& module) {
   using Released = nb::call_guard<nb::gil_scoped_release>;
   module.def("runtime_address", [] { return reinterpret_cast<uintptr_t>(&offload::runtime()); });
   module.def("open_session", open);
+  module.def("raise_interruption", [] {
+    if (offload::take_interruption()) {
+      throw nb::python_error();
+    }
+  });
   nb::class_<Session>(module, "Session")
       .def_prop_ro("is_open", &Session::is_open)
+      .def_prop_ro("lingers", &Session::lingers)
       .def_prop_ro("is_paused", &Session::is_paused)
       .def_prop_ro("unmanaged_bytes", &Session::unmanaged_bytes)
       .def_prop_ro("held_bytes", &Session::held_bytes)

@@ -7,6 +7,7 @@
 #include <mutex>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 
 #include "python/libfam/torch/_offload/native/runtime.hpp"
@@ -22,7 +23,7 @@ class DeferredFailure {
     try {
       const std::scoped_lock held(mutex_);
       if (!pending_) {
-        failure_ = {code, std::string("libfam: ") + message};
+        failure_ = {code, std::string(kPrefix) + message};
         pending_ = true;
       }
     } catch (const std::bad_alloc&) {
@@ -44,13 +45,20 @@ class DeferredFailure {
     thread_local std::optional<Failure> taken;
     taken = take();
     return {.failure = taken ? taken->second.c_str() : "libfam: out of memory",
-            .is_out_of_memory = !taken || taken->first == ENOSPC || taken->first == ENOMEM};
+            .code = taken ? taken->first : ENOMEM};
+  }
+
+  Fault take_as_fault() noexcept {
+    const Allocation failed = take_as_allocation();
+    return {failed.code, failed.failure + kPrefix.size()};
   }
 
   // In a forked child, which may have inherited the lock held.
   void abandon() noexcept { pending_ = false; }
 
  private:
+  static constexpr std::string_view kPrefix = "libfam: ";
+
   std::mutex mutex_;
   std::atomic<bool> pending_ = false;
   Failure failure_;

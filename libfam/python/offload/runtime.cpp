@@ -8,15 +8,17 @@
 namespace fam::offload {
 namespace {
 
-// A thread that works beside a block's owner, as a loader does. What its operators allocate lies in
-// the block's pool, but they are not declared: their order among the owner's varies, and would fit
-// no plan.
-struct Guest {
-  std::shared_ptr<Session> host;  // during an operator
+// An operator that no pool knows of: during a pause, after a block, or in a thread that works
+// beside a block's owner, as a loader does. Such a guest allocates in the block's pool, but the
+// order of its operators among the owner's varies, and would fit no plan.
+struct Undeclared {
+  std::shared_ptr<Session> host;  // during a guest's operator
   uint32_t depth = 0;
+  std::vector<const void*> buffers;  // its operands
+  DeferredFailure failure;           // a fault struck the last one, so the next is refused
 };
 
-thread_local Guest guest;
+thread_local Undeclared undeclared;
 
 Session* own_session() noexcept {
   Session* const session = Session::of_this_thread();
@@ -28,34 +30,68 @@ std::shared_ptr<Session> host_of_this_thread() noexcept {
   return PyGILState_GetThisThreadState() != nullptr ? Session::only() : nullptr;
 }
 
+bool begin_undeclared(std::span<const Operand> operands, Fault& fault) noexcept {
+  for (const Operand& operand : operands) {
+    if (operand.buffer != nullptr && !fault && !(fault = Session::check(operand.buffer, true))) {
+      undeclared.buffers.push_back(operand.buffer);
+    }
+  }
+  if (!fault && !operands.empty() && undeclared.failure.pending()) {
+    fault = undeclared.failure.take_as_fault();
+  }
+  if (undeclared.depth == 0 && !undeclared.host && !fault && undeclared.buffers.empty()) {
+    return false;
+  }
+  ++undeclared.depth;
+  return true;
+}
+
+void end_undeclared() noexcept {
+  if (--undeclared.depth > 0) {
+    return;
+  }
+  for (const void* const buffer : undeclared.buffers) {
+    if (const Fault fault = Session::check(buffer, false)) {
+      undeclared.failure.note(fault.code, fault.cause);
+    }
+  }
+  undeclared.buffers.clear();
+  undeclared.host.reset();
+}
+
 class Sessions final : public Runtime {
  public:
   bool serves_this_thread() noexcept override {
     return own_session() != nullptr || host_of_this_thread();
   }
 
-  bool begin(const char* name, const Operand* operands, size_t count) noexcept override {
-    if (guest.depth == 0) {
-      if (Session* const session = own_session()) {
-        return session->begin(name, {operands, count});
+  bool begin(const char* name, const Operand* operands, size_t count,
+             Fault& fault) noexcept override {
+    if (undeclared.depth == 0) {
+      Session* const session = own_session();
+      if (session != nullptr && session->begin(name, {operands, count}, fault)) {
+        return true;
       }
-      guest.host = host_of_this_thread();
+      undeclared.host = session == nullptr ? host_of_this_thread() : nullptr;
     }
-    guest.depth += guest.host ? 1 : 0;
-    return guest.depth > 0;
+    return begin_undeclared({operands, count}, fault);
   }
 
   void end() noexcept override {
-    if (guest.depth == 0) {
+    if (undeclared.depth == 0) {
       Session::of_this_thread()->end();
-    } else if (--guest.depth == 0) {
-      guest.host.reset();
+    } else {
+      end_undeclared();
     }
   }
 
+  Fault check(const void* buffer, bool waits) noexcept override {
+    return Session::check(buffer, waits);
+  }
+
   Allocation allocate(size_t size, bool may_fail) noexcept override {
-    if (guest.depth > 0) {
-      return {guest.host->allocate_for_guest(size)};
+    if (undeclared.depth > 0) {
+      return {undeclared.host ? undeclared.host->allocate_for_guest(size) : nullptr};
     }
     Session* const session = Session::of_this_thread();
     return session != nullptr ? session->allocate(size, may_fail) : Allocation{};

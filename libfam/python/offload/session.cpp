@@ -5,8 +5,12 @@
 
 #include <chrono>
 #include <cstring>
+#include <thread>
 #include <unordered_map>
 #include <utility>
+
+#include "pool/fault.hpp"
+#include "python/offload/interruption.hpp"
 
 namespace fam::offload {
 namespace {
@@ -16,6 +20,7 @@ constexpr size_t kLargestNumber = 16;
 constexpr uint32_t kPinToRead = FAM_PIN_IN_PLACE | FAM_PIN_READ_ONLY;
 // A guest may have the GIL, which the operator that it waits for may need.
 constexpr std::chrono::seconds kGuestPatience{1};
+constexpr std::chrono::milliseconds kLinkPoll{10};
 // A batch that arrives at another point of each step makes the steps unlike one another. Once there
 // are steps, that costs more than a smaller buffer outside the tiers does.
 constexpr size_t kSmallestOfGuests = size_t{1} << 20;
@@ -45,6 +50,28 @@ Table& table() {
 
 thread_local std::shared_ptr<Session> owned;
 
+// Makes a call of a pool until it no longer waits for a link, or gives -EINTR.
+template <typename Call>
+int patiently(Call call) noexcept {
+  for (;;) {
+    if (const int status = call(); status != -EAGAIN) {
+      return status;
+    }
+    if (is_interrupted(owned && owned->is_open())) {
+      return -EINTR;
+    }
+    std::this_thread::sleep_for(kLinkPoll);
+  }
+}
+
+// Of the call that has just given that status. A lack of room is none.
+Fault fault_of(int status) noexcept {
+  if (status == -EINTR) {
+    return {EINTR, "a signal interrupted the wait for a link that is down"};
+  }
+  return pool::is_fault(-status) ? Fault{-status, fam_last_error()} : Fault{};
+}
+
 int pin(const void* address, Buffer& buffer) noexcept {
   const int result =
       buffer.pinned ? 0 : fam_pool_pin(buffer.session->pool(), address, FAM_PIN_IN_PLACE);
@@ -67,15 +94,16 @@ Session::Session(const Fabric& fabric, const Settings& settings)
                                        .tiers = settings.tiers.data(),
                                        .slab_size = settings.slab_size});
   fam_pool* created = nullptr;
-  check(fam_pool_create(fabric.get(), &options, &created));
+  fam::check(fam_pool_create(fabric.get(), &options, &created));
   pool_.reset(created);
   for (uint32_t tier = 0; tier < settings.links.size(); ++tier) {
     if (settings.links[tier] != 0) {
-      check(fam_pool_set_link(pool(), tier, settings.links[tier]));
+      fam::check(fam_pool_set_link(pool(), tier, settings.links[tier]));
     }
   }
-  check(fam_pool_set_policy(pool(), settings.policy));
-  check(fam_pool_set_strict(pool(), static_cast<int>(strict_)));
+  fam::check(fam_pool_set_fault_handling(pool(), FAM_FAULTS_NONBLOCK | FAM_FAULTS_STAND_IN));
+  fam::check(fam_pool_set_policy(pool(), settings.policy));
+  fam::check(fam_pool_set_strict(pool(), static_cast<int>(strict_)));
 }
 
 std::shared_ptr<Session> Session::open(const Fabric& fabric, const Settings& settings) {
@@ -113,39 +141,45 @@ std::shared_ptr<Session> Session::only() noexcept {
   return table().open.size() == 1 ? table().open.front() : nullptr;
 }
 
-void Session::close() {
-  if (!is_open()) {
-    return;
+bool Session::close() {
+  if (dissolved_ || stays_) {
+    return true;
   }
   const std::scoped_lock idle(operating_);
   // Held throughout, so that a fork sees either a pool or ordinary memory.
   const std::scoped_lock held(table().mutex);
+  if (is_open()) {
+    shut();
+  }
+  if (stays_) {
+    return true;
+  }
+  const int status = fam_pool_dissolve(pool());
+  dissolved_ = status == 0;
+  fam::check(status == -EAGAIN ? 0 : status);
+  return dissolved_;
+}
+
+void Session::shut() noexcept {
   // The kernel cannot wait while a buffer becomes ordinary memory. Nor could that be made up for
   // later, when calls that nobody observes may have any buffer. So the pool stays, paused for good.
-  const bool stays = held_bytes_ > 0;
-  if (stays) {
+  stays_ = held_bytes_ > 0;
+  if (stays_) {
     ++pauses_;
-    for (auto& [address, buffer] : table().buffers) {
-      if (buffer.session.get() == this) {
-        pin(address, buffer);
-      }
-    }
+    pin_all();
+  } else {
+    unpin_all();
+    // Should it not dissolve, the buffers must still be good to use where they are.
+    fam_pool_set_strict(pool(), 0);
   }
   open_ = false;
-  std::erase(table().open, shared_from_this());
+  std::erase_if(table().open, [this](const auto& session) { return session.get() == this; });
   if (owned.get() == this && depth_ == 0) {
     owned.reset();
   }
-  if (stays) {
-    return;
-  }
-  unpin_all();
-  // Should the next call fail, the buffers must still be good to use where they are.
-  fam_pool_set_strict(pool(), 0);
-  check(fam_pool_dissolve(pool()));
 }
 
-bool Session::begin(const char* name, std::span<const Operand> operands) noexcept {
+bool Session::begin(const char* name, std::span<const Operand> operands, Fault& fault) noexcept {
   if (!is_open()) {
     return false;
   }
@@ -168,9 +202,12 @@ bool Session::begin(const char* name, std::span<const Operand> operands) noexcep
     // ignored: an operand that is not declared costs only time
   }
   if (depth_ == 0) {
-    declared_ = declare(name);
-  } else if (declared_ && !operands_.empty() && declare(name)) {
-    fam_pool_end_operator(pool());
+    declared_ = declare(name, fault);
+    if (fault) {
+      refusal_.note(fault.code, fault.cause);
+    }
+  } else if (declared_ && (!operands_.empty() || !foreign_.empty()) && declare(name, fault)) {
+    end_in_pool();
   }
   ++depth_;
   return true;
@@ -179,11 +216,15 @@ bool Session::begin(const char* name, std::span<const Operand> operands) noexcep
 // Keeps the operands that the open operator does not have yet. Nested ones seldom bring any.
 void Session::collect(std::span<const Operand> operands) {
   operands_.clear();
+  foreign_.clear();
   const std::scoped_lock held(table().mutex);
   for (const Operand& operand : operands) {
     const auto found = table().buffers.find(operand.buffer);
     if (found == table().buffers.end() || found->second.session.get() != this) {
       unmanaged_bytes_ += depth_ == 0 && operand.size > kLargestNumber ? operand.size : 0;
+      if (found != table().buffers.end() && !found->second.session->dissolved_) {
+        foreign_.push_back(operand.buffer);
+      }
     } else if (Buffer& buffer = found->second;
                buffer.declared_in != operator_ || (operand.written && !buffer.written)) {
       buffer.declared_in = operator_;
@@ -193,28 +234,60 @@ void Session::collect(std::span<const Operand> operands) {
   }
 }
 
-bool Session::declare(const char* name) noexcept {
-  const auto count = static_cast<uint32_t>(operands_.size());
-  if (fam_pool_begin_operator(pool(), name, operands_.data(), count) == 0) {
-    return true;
+// A signal's handler may run operators of its own during a wait, so the lists are taken out first.
+bool Session::declare(const char* name, Fault& fault) noexcept {
+  std::vector<fam_operand> operands = std::move(operands_);
+  for (const void* const buffer : std::exchange(foreign_, {})) {
+    if ((fault = check(buffer, true))) {
+      return false;
+    }
   }
-  note_failure(fam_last_error());
-  return fam_pool_begin_operator(pool(), name, operands_.data(), count) == 0;
+  const auto begin = [&] {
+    return fam_pool_begin_operator(pool(), name, operands.data(),
+                                   static_cast<uint32_t>(operands.size()));
+  };
+  int status = patiently(begin);
+  if (status != 0 && !fault_of(status)) {
+    note_failure(status);
+    status = patiently(begin);
+  }
+  fault = fault_of(status);
+  operands_ = std::move(operands);
+  return status == 0;
+}
+
+void Session::end_in_pool() noexcept {
+  if (const int status = fam_pool_end_operator(pool()); status != 0) {
+    note_failure(status);
+  }
 }
 
 void Session::end() noexcept {
   if (--depth_ == 0) {
     if (declared_) {
-      fam_pool_end_operator(pool());
+      end_in_pool();
     }
+    refusal_.take();
     operating_.unlock();
   }
+}
+
+Fault Session::check(const void* buffer, bool waits) noexcept {
+  const std::shared_ptr<Session> session = buffer != nullptr ? of(buffer) : nullptr;
+  if (!session || session->dissolved_) {
+    return {};
+  }
+  const auto call = [&] { return fam_pool_check(session->pool(), buffer); };
+  return fault_of(waits ? patiently(call) : call());
 }
 
 // Memory that no operator asks for stays ordinary: torch.load() has the kernel fill it.
 Allocation Session::allocate(size_t size, bool may_fail) noexcept {
   if (depth_ == 0 || size == 0 || !is_open() || pauses_ > 0) {
     return {};
+  }
+  if (refusal_.pending()) {
+    return refusal_.take_as_allocation();
   }
   void* const buffer = failure_.pending() && may_fail ? nullptr : new_buffer(size);
   return buffer != nullptr || !may_fail ? Allocation{buffer} : failure_.take_as_allocation();
@@ -231,9 +304,9 @@ void* Session::allocate_for_guest(size_t size) noexcept {
 
 void* Session::new_buffer(size_t size, bool notes_failure) noexcept {
   void* address = nullptr;
-  if (fam_pool_alloc(pool(), size, 0, &address) != 0) {
+  if (const int status = patiently([&] { return fam_pool_alloc(pool(), size, 0, &address); })) {
     if (notes_failure) {
-      note_failure(fam_last_error());
+      note_failure(status);
     }
     return nullptr;
   }
@@ -252,15 +325,15 @@ void* Session::new_buffer(size_t size, bool notes_failure) noexcept {
 }
 
 Allocation Session::copy_in(std::span<const std::byte> data, size_t offset) noexcept {
-  if (!begin("offload", {})) {
+  if (Fault fault; !begin("offload", {}, fault)) {
     return {};
   }
-  auto* const buffer = static_cast<std::byte*>(new_buffer(offset + data.size()));
-  if (buffer != nullptr) {
-    std::memcpy(buffer + offset, data.data(), data.size());
+  const Allocation result = allocate(offset + data.size(), true);
+  if (result.buffer != nullptr) {
+    std::memcpy(static_cast<std::byte*>(result.buffer) + offset, data.data(), data.size());
   }
   end();
-  return buffer != nullptr ? Allocation{buffer} : failure_.take_as_allocation();
+  return result;
 }
 
 bool Session::release(void* buffer) noexcept {
@@ -296,8 +369,9 @@ bool Session::hold(const void* buffer) noexcept {
   }
   Buffer& record = found->second;
   Session& session = *record.session;
-  if (record.holds == 0 && !record.settled && session.pin_to_hold(buffer, record.size) != 0) {
-    session.note_failure(fam_last_error());
+  const bool is_pinned = record.holds > 0 || record.settled;
+  if (const int status = is_pinned ? 0 : session.pin_to_hold(buffer, record.size)) {
+    session.note_failure(status);
     return false;
   }
   session.held_bytes_ += record.holds++ == 0 ? record.size : 0;
@@ -341,30 +415,30 @@ bool Session::settle_if_held(const void* buffer) noexcept {
 }
 
 // The operator will run whatever we do, and in strict mode it might fault for ever.
-void Session::note_failure(const char* message) noexcept {
-  failure_.note(ENOSPC, message);
-  if (strict_ && !strictness_lifted_.exchange(true)) {
+void Session::note_failure(int status) noexcept {
+  const Fault fault = fault_of(status);
+  failure_.note(fault ? fault.code : ENOSPC, fault ? fault.cause : fam_last_error());
+  if (strict_ && !fault && !strictness_lifted_.exchange(true)) {
     fam_pool_set_strict(pool(), 0);
   }
 }
 
 void Session::end_step() {
   if (is_open()) {
-    check(fam_pool_end_step(pool()));
+    fam::check(fam_pool_end_step(pool()));
     has_stepped_ = true;
   }
 }
 
 void Session::pause() {
   const std::scoped_lock held(table().mutex);
-  try {
-    ++pauses_;
-    pin_all();
-  } catch (...) {
+  ++pauses_;
+  if (const int status = is_open() ? pin_all() : 0) {
+    const Error error(-status, fam_last_error());
     if (--pauses_ == 0) {
       unpin_all();
     }
-    throw;
+    throw error;
   }
 }
 
@@ -375,12 +449,14 @@ void Session::resume() noexcept {
   }
 }
 
-void Session::pin_all() {
+// As many as it can. One that is lost cannot move, and fails a system call as it should.
+int Session::pin_all() noexcept {
+  int result = 0;
   for (auto& [address, buffer] : table().buffers) {
-    if (buffer.session.get() == this && is_open()) {
-      check(pin(address, buffer));
-    }
+    const int status = buffer.session.get() == this ? pin(address, buffer) : 0;
+    result = status != 0 && !fault_of(status) ? status : result;
   }
+  return result;
 }
 
 void Session::unpin_all() noexcept {
@@ -399,6 +475,7 @@ void Session::after_fork() noexcept { table().mutex.unlock(); }
 void Session::after_fork_in_child() noexcept {
   for (const auto& session : table().open) {
     session->open_ = false;
+    session->stays_ = true;
     session->failure_.abandon();
   }
   table().open.clear();

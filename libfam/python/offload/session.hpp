@@ -40,16 +40,20 @@ class Session : public std::enable_shared_from_this<Session> {
 
   Session(const Fabric& fabric, const Settings& settings);
 
-  // The buffers that remain become ordinary memory. If one is held, all stay where they lie.
-  void close();
+  // The buffers that remain become ordinary memory. If one is held, all stay where they lie. False
+  // if some wait for a link, so that it should be called again.
+  bool close();
+  // Whether some buffers are still in the tiers of a session that has closed, open to their faults.
+  [[nodiscard]] bool lingers() const noexcept { return !open_ && !dissolved_; }
   [[nodiscard]] bool is_open() const noexcept { return open_; }
   [[nodiscard]] fam_pool* pool() const noexcept { return pool_.get(); }
 
   // As in Runtime. Only the owner may call the first four.
-  bool begin(const char* name, std::span<const Operand> operands) noexcept;
+  bool begin(const char* name, std::span<const Operand> operands, Fault& fault) noexcept;
   void end() noexcept;
   Allocation allocate(size_t size, bool may_fail) noexcept;
   Allocation copy_in(std::span<const std::byte> data, size_t offset) noexcept;
+  static Fault check(const void* buffer, bool waits) noexcept;
   static bool release(void* buffer) noexcept;
   void between_operators(const void* buffer, void (*action)(void*), void* context) noexcept;
   static bool hold(const void* buffer) noexcept;
@@ -77,23 +81,27 @@ class Session : public std::enable_shared_from_this<Session> {
   static void after_fork_in_child() noexcept;
 
   void collect(std::span<const Operand> operands);
-  bool declare(const char* name) noexcept;
+  bool declare(const char* name, Fault& fault) noexcept;
+  void end_in_pool() noexcept;
   void* new_buffer(size_t size, bool notes_failure = true) noexcept;
   int pin_to_hold(const void* buffer, size_t size) noexcept;
-  void note_failure(const char* message) noexcept;
-  // These two need the table's lock.
-  void pin_all();
+  void note_failure(int status) noexcept;
+  // These three need the table's lock.
+  void shut() noexcept;
+  int pin_all() noexcept;
   void unpin_all() noexcept;
 
   std::unique_ptr<fam_pool, detail::Closer<fam_pool_close>> pool_;
   const bool strict_;
   const uint64_t hbm_;
   std::atomic<bool> open_ = true;
+  std::atomic<bool> dissolved_ = false;
   std::atomic<bool> strictness_lifted_ = false;
   std::atomic<bool> has_stepped_ = false;
   DeferredFailure failure_;
   std::atomic<uint64_t> unmanaged_bytes_ = 0;
-  // These two change under the table's lock.
+  // These three change under the table's lock.
+  std::atomic<bool> stays_ = false;  // it is closed, and must not be dissolved
   std::atomic<uint32_t> pauses_ = 0;
   std::atomic<uint64_t> held_bytes_ = 0;
 
@@ -101,9 +109,11 @@ class Session : public std::enable_shared_from_this<Session> {
   std::recursive_timed_mutex operating_;
   // Only the owner uses these.
   uint32_t depth_ = 0;
-  uint64_t operator_ = 0;  // counts the outermost
-  bool declared_ = false;  // the pool has begun this one
+  uint64_t operator_ = 0;    // counts the outermost
+  bool declared_ = false;    // the pool has begun this one
+  DeferredFailure refusal_;  // the fault that keeps this one from running
   std::vector<fam_operand> operands_;
+  std::vector<const void*> foreign_;  // its operands in other sessions' pools
 };
 
 }  // namespace fam::offload

@@ -12,9 +12,10 @@ import torch.distributed
 
 from ._embedding import Adagrad, EmbeddingBag
 from ._offload.block import Offload, OffloadWarning, offload
+from ._offload.faults import TierError
 from ._offload.stats import Stats
 
-__all__ = ["Adagrad", "EmbeddingBag", "Offload", "OffloadWarning", "Stats", "offload"]
+__all__ = ["Adagrad", "EmbeddingBag", "Offload", "OffloadWarning", "Stats", "TierError", "offload"]
 
 # Else pickles would name the private modules.
 for _name in __all__:

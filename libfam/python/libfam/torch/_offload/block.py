@@ -19,6 +19,7 @@ from . import accelerators, escapes, safetensors_writer, slices
 from .backward.updater import Updater, updating
 from .cpu import CpuTiers
 from .device import DeviceTiers
+from .faults import TierError
 from .optimizers import unwrapped
 from .settings import Policy, Settings, TierOptions, Update
 from .state import State
@@ -119,10 +120,15 @@ class Offload:
             self._cleanup = stack.pop_all()
         return self
 
-    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+    def __exit__(self, kind: object, raised: BaseException | None, _: object) -> None:
         was_open = self._opened().session.is_open  # it is not in a forked child
-        self._cleanup.close()
-        updater, self._updater, self._state, self._steps = self._updater, None, None, None
+        updater = self._updater
+        try:
+            _core.raise_interruption()
+        except BaseException as interruption:
+            self._leave(interruption)
+            raise interruption from None  # in place of the RuntimeError that ended the operator
+        self._leave(raised)
         if kind is None and was_open:
             if updater is not None:
                 updater.check_stepped()
@@ -156,6 +162,12 @@ class Offload:
         """Write the last whole step to a file, for `famctl report` and `famctl budget`."""
         self._opened().session.save_recording(path)
 
+    def _leave(self, raised: BaseException | None) -> None:
+        if isinstance(self._tiers, CpuTiers):
+            self._tiers.left_by = raised
+        self._cleanup.close()
+        self._updater, self._state, self._steps = None, None, None
+
     def _opened(self) -> CpuTiers | DeviceTiers:
         if self._tiers is None:
             raise error(errno.EINVAL, "the offload block has not begun; use it in a `with`")
@@ -169,10 +181,11 @@ class Offload:
 
     def _raise_failure(self) -> None:
         if failure := self._opened().session.take_failure():
+            _core.raise_interruption()
             code, message = failure
             if code in (errno.ENOSPC, errno.ENOMEM):
                 raise torch.OutOfMemoryError(message)
-            raise error(code, message.removeprefix("libfam: "))
+            raise TierError(code, message.removeprefix("libfam: "))
 
     def _warn_of_excess(self) -> None:
         # In debug mode the poisoned places take a part of the budget.

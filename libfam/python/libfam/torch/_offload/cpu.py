@@ -1,7 +1,9 @@
 # SPDX-License-Identifier: MIT
 """A block's work on the CPU."""
 
+import atexit
 import contextlib
+import functools
 import threading
 from collections.abc import Callable, Iterator, Sequence
 
@@ -9,11 +11,23 @@ import torch
 
 from ... import _core
 from ..._errors import Error
-from . import adoption, cpu_shim, holds, loading, undispatched
+from . import adoption, cpu_shim, escapes, holds, loading, safetensors_writer, undispatched
 from .aliases import storage_of
+from .faults import as_tier_error
 from .settings import Settings
 from .shims import Owner
 from .state import Named, State
+
+
+@functools.cache
+def guard_for_good() -> contextlib.ExitStack:
+    """Some tensors stay in the tiers of a block that has ended, and must raise for their faults."""
+    stack = contextlib.ExitStack()
+    atexit.register(stack.close)
+    stack.enter_context(cpu_shim.observing())
+    stack.enter_context(escapes.guarded())
+    stack.enter_context(safetensors_writer.installed())
+    return stack
 
 
 class CpuTiers:
@@ -26,12 +40,13 @@ class CpuTiers:
         warn: Callable[[str, str], None],
         stack: contextlib.ExitStack,
     ) -> None:
+        self.left_by: BaseException | None = None  # what ends the block, if anything is raised
         cpu_shim.load()
         fabric = settings.fabric or stack.enter_context(_core.Fabric())
         self.session = _core.open_session(
             fabric, settings.tiers, settings.slab, settings.policy, settings.strict
         )
-        stack.callback(self.session.close)
+        stack.callback(self._dissolve)
         self._warn, self._hbm = warn, settings.hbm
         self._thread = threading.get_ident()
         self._unmanaged_in_updates = 0  # of this step
@@ -65,6 +80,8 @@ class CpuTiers:
     @contextlib.contextmanager
     def pinned(self, tensor: torch.Tensor) -> Iterator[None]:
         storage = storage_of(tensor)
+        if storage is not None:
+            cpu_shim.check(storage)
         address = 0 if storage is None else storage.data_ptr()
         is_pinned = self.session.is_open and self.session.pin(address)
         try:
@@ -92,10 +109,26 @@ class CpuTiers:
                 return True
         return False
 
+    def _dissolve(self) -> None:
+        """It waits for a link, unless the program is ending, as by Ctrl-C."""
+        raised, self.left_by = self.left_by, None
+        if not self.session.is_open:
+            return
+        try:
+            while not self.session.close() and isinstance(raised, Exception | None):
+                pass
+        except Error as failure:
+            if raised is None:
+                raise as_tier_error(failure) from None
+            raised.add_note(f"libfam: on leaving the block, {failure.strerror}")
+        finally:
+            if self.session.lingers:
+                guard_for_good()
+
     def _close(self) -> None:
         """While it still observes, so that no collective begins unseen."""
         held = holds.wait_for(self.session)
-        self.session.close()
+        self._dissolve()
         if held:
             self._warn(
                 "held",

@@ -11,11 +11,19 @@ import torch
 
 from ... import _core
 from . import shims
+from .faults import TierError
 from .shims import Owner
+
+
+class _Fault(ctypes.Structure):
+    _fields_ = (("code", ctypes.c_int), ("cause", ctypes.c_char_p))
+
 
 LIBRARY = shims.library("cpu.cpp")
 _SIGNATURES: shims.Signatures = {
     "install": (None, ctypes.c_void_p),
+    "adopt": (_Fault, ctypes.c_void_p),
+    "check": (_Fault, ctypes.c_void_p, ctypes.c_bool),
     "export": (ctypes.c_bool, ctypes.c_void_p),
     "hold": (ctypes.c_void_p, ctypes.c_void_p),
     "let_go": (None, ctypes.c_void_p),
@@ -59,7 +67,11 @@ def owner_to_adopt(storage: torch.UntypedStorage) -> Owner:
 
 def hold(storage: torch.UntypedStorage) -> int | None:
     """Gives what let_go() needs, if an open block has the storage."""
-    return _calls["hold"](storage._cdata) if observers else None
+    if not observers:
+        return None
+    check(storage)
+    buffer: int | None = _calls["hold"](storage._cdata)
+    return buffer
 
 
 def let_go(buffer: int) -> None:
@@ -71,7 +83,23 @@ def poll() -> None:
 
 
 def adopt(storage: torch.UntypedStorage, name: str) -> None:
-    shims.adopt(_calls, storage, name)
+    if (fault := _calls["adopt"](storage._cdata)).code:
+        raise shims.refusal_to_adopt(fault.code, storage, name, fault.cause)
+
+
+def check(storage: torch.UntypedStorage, waits: bool = True) -> None:
+    """Raises if a fault has taken its bytes."""
+    if _calls and (fault := _calls["check"](storage._cdata, waits)).code:
+        _core.raise_interruption()
+        raise TierError(fault.code, fault.cause.decode(errors="replace"))
+
+
+@contextlib.contextmanager
+def checked(storage: torch.UntypedStorage) -> Iterator[None]:
+    """Around a use past the dispatcher, which gets zeros if a fault strikes meanwhile."""
+    check(storage)
+    yield
+    check(storage, waits=False)
 
 
 def copy_out(storage: torch.UntypedStorage) -> torch.UntypedStorage:

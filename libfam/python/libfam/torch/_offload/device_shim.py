@@ -18,6 +18,7 @@ LIBRARY = shims.library("device.cpp")
 _POINTER = ctypes.c_void_p
 _SIGNATURES: shims.Signatures = {
     "install": (ctypes.c_char_p, _POINTER, _POINTER),
+    "adopt": (ctypes.c_char_p, _POINTER),
     "owners": (_POINTER,),
     "heir": (_POINTER,),
     "free_workspaces": (ctypes.c_char_p,),
@@ -77,7 +78,8 @@ def owner(storage: torch.UntypedStorage) -> Owner:
 
 
 def adopt(storage: torch.UntypedStorage, name: str) -> None:
-    shims.adopt(_calls, storage, name)
+    if message := _calls["adopt"](storage._cdata):
+        raise shims.refusal_to_adopt(errno.ENOSPC, storage, name, message)
 
 
 def _storage(tensor: torch.Tensor) -> int | None:

@@ -35,7 +35,7 @@ def paused(session: Session | DeviceSession) -> Iterator[None]:
 @contextlib.contextmanager
 def readable(storage: torch.UntypedStorage) -> Iterator[torch.UntypedStorage]:
     """A storage on the CPU, or a copy of it, that a system call can read."""
-    with adoption.not_adopted(storage):
+    with adoption.not_adopted(storage), cpu_shim.checked(storage):
         storage.data_ptr()  # ends copy-on-write, under which it has no owner
         yield cpu_shim.copy_out(storage) if cpu_shim.owner(storage) == Owner.BLOCK else storage
 
@@ -67,13 +67,23 @@ def _exporting(view: Call) -> Call:
         storage = storage_of(tensor)
         if storage is None:
             return view(tensor, *arguments, **options)
-        with adoption.not_adopted(storage):
+        with adoption.not_adopted(storage), cpu_shim.checked(storage):
             storage.data_ptr()  # ends copy-on-write
             # An array that was made past this wrapper points into the tiers, and must stay right.
             has_array = not storage.resizable() and storage not in adoption.joined_unresizable
             if cpu_shim.owner(storage) == Owner.BLOCK and not has_array:
                 cpu_shim.export(storage)
             return view(tensor, *arguments, **options)
+
+    return wrapper
+
+
+def _reading(read: Call) -> Call:
+    @functools.wraps(read)
+    def wrapper(tensor: torch.Tensor) -> object:
+        storage = storage_of(tensor)
+        with contextlib.nullcontext() if storage is None else cpu_shim.checked(storage):
+            return read(tensor)
 
     return wrapper
 
@@ -114,6 +124,7 @@ _WRAPPED: list[Wrapped] = [
     (torch._C.PyTorchFileWriter, "write_record", _copying),
     (torch.UntypedStorage, "_write_file", _copying),
     (torch.Tensor, "numpy", _exporting),
+    (torch.Tensor, "tolist", _reading),
     (torch.Tensor, "__dlpack__", _exporting_anywhere),
 ]
 

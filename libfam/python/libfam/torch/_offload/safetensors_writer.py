@@ -75,7 +75,10 @@ def _write_tensor(file: BinaryIO, tensor: torch.Tensor) -> None:
 
 def _may_move(tensor: torch.Tensor) -> bool:
     storage = storage_of(tensor, tensor.device)
-    return storage is not None and (not tensor.is_cpu or cpu_shim.owner(storage) == Owner.BLOCK)
+    if storage is None or not tensor.is_cpu:
+        return storage is not None
+    cpu_shim.check(storage)  # a block that has ended may have left it in a tier
+    return cpu_shim.owner(storage) == Owner.BLOCK
 
 
 def _deferring(flatten: Call) -> Call:

@@ -4,7 +4,6 @@
 import contextlib
 import ctypes
 import enum
-import errno
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -38,10 +37,7 @@ def load(compiled: Library, signatures: Signatures) -> Calls:
     shared: dict[str, tuple[Any, ...]] = {
         "observe": (ctypes.c_uint64,),
         "unobserve": (None, ctypes.c_uint64),
-    }
-    shared |= {
         "owner": (ctypes.c_int, ctypes.c_void_p),
-        "adopt": (ctypes.c_char_p, ctypes.c_void_p),
     }
     calls = {}
     for name, (result, *arguments) in {**shared, **signatures}.items():
@@ -63,7 +59,7 @@ def failure(code: int, what: str, message: bytes) -> Error:
     return error(code, f"{what}: {message.decode(errors='replace').removeprefix('libfam: ')}")
 
 
-def adopt(calls: Calls, storage: torch.UntypedStorage, name: str) -> None:
-    if message := calls["adopt"](storage._cdata):
-        size = _core.format_size(storage.nbytes())
-        raise failure(errno.ENOSPC, f"cannot offload {name!r} ({size})", message)
+def refusal_to_adopt(code: int, storage: torch.UntypedStorage, name: str, message: bytes) -> Error:
+    return failure(
+        code, f"cannot offload {name!r} ({_core.format_size(storage.nbytes())})", message
+    )

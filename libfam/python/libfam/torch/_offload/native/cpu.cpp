@@ -11,6 +11,7 @@
 #include <mutex>
 #include <vector>
 
+#include "bars.hpp"
 #include "collectives.hpp"
 #include "operators.hpp"
 #include "runtime.hpp"
@@ -21,6 +22,7 @@ namespace {
 Runtime* runtime = nullptr;
 c10::Allocator* ordinary = nullptr;  // the one that ours displaced
 Collectives* collectives = nullptr;  // never destroyed, since its works may need the interpreter
+Bars* bars = nullptr;                // likewise
 
 // A collective that this thread is starting. Its backend may give the kernel whatever is allocated
 // meanwhile, so that is ordinary memory.
@@ -44,9 +46,10 @@ void release(void* buffer) {
 class Allocator final : public c10::Allocator {
  public:
   c10::DataPtr allocate(size_t size) override {
-    const auto [buffer, failure, _] =
+    const Allocation allocation =
         launch != nullptr ? Allocation{} : runtime->allocate(size, !UpdateScope::is_open());
-    TORCH_CHECK_WITH(OutOfMemoryError, failure == nullptr, failure);
+    raise_failure_of(allocation);
+    void* const buffer = allocation.buffer;
     if (buffer == nullptr) {
       return ordinary->allocate(size);
     }
@@ -114,7 +117,9 @@ std::unique_ptr<at::ObserverContext> begin_launch(const at::RecordFunction& func
   auto begun = std::make_unique<Launch>();
   for_each_argument(function, traits, [&](const c10::IValue& argument, bool) {
     for_each_storage(argument, [&](c10::StorageImpl& storage) {
-      if (const void* const buffer = hold(storage)) {
+      if (const Fault fault = runtime->check(buffer_of(storage), true)) {
+        begun->pins.push_back({.storage = bars->bar(storage, fault.cause)});
+      } else if (const void* const buffer = hold(storage)) {
         begun->pins.push_back(
             {.storage = c10::Storage(c10::intrusive_ptr<c10::StorageImpl>::reclaim_copy(&storage)),
              .address = buffer});
@@ -125,7 +130,78 @@ std::unique_ptr<at::ObserverContext> begin_launch(const at::RecordFunction& func
   return begun;
 }
 
-struct Begun final : at::ObserverContext {};
+void unpin(const Collectives::Pin& pin) {
+  if (pin.address != nullptr) {
+    runtime->let_go(pin.address);
+  } else {
+    bars->lift(pin.storage);
+  }
+}
+
+struct Begun final : at::ObserverContext {
+  std::vector<c10::Storage> barred;
+};
+
+// Gives new memory to a storage that a fault has taken, if the operator will write all of it from
+// sound ones. So load_state_dict() restores a model.
+bool renew_target(const at::RecordFunction& function, const Traits& traits) {
+  if (traits.name != "aten::copy_" && traits.name != "aten::zero_" &&
+      traits.name != "aten::fill_") {
+    return false;
+  }
+  c10::StorageImpl* target = nullptr;
+  bool has_sound_sources = true;
+  for_each_argument(function, traits, [&](const c10::IValue& argument, bool written) {
+    for_each_storage(argument, [&](c10::StorageImpl& storage) {
+      if (!runtime->check(buffer_of(storage), false)) {
+        return;
+      }
+      const at::Tensor& tensor = argument.toTensor();
+      has_sound_sources = has_sound_sources && written;
+      if (tensor.is_non_overlapping_and_dense() && tensor.nbytes() == size_of(storage)) {
+        target = &storage;
+      }
+    });
+  });
+  if (target == nullptr || !has_sound_sources || runtime->settle_if_held(buffer_of(*target))) {
+    return false;
+  }
+  // Ordinary memory, since the tiers may have failed. It joins them after the next update.
+  target->set_data_ptr_noswap(ordinary->allocate(size_of(*target)));
+  return true;
+}
+
+std::unique_ptr<at::ObserverContext> begin_operator(const at::RecordFunction& function,
+                                                    const Traits& traits) {
+  const auto for_each_operand = [&](const auto& visit) {
+    for_each_argument(function, traits, [&](const c10::IValue& argument, bool written) {
+      for_each_storage(argument, [&](c10::StorageImpl& storage) { visit(storage, written); });
+    });
+  };
+  thread_local std::vector<Operand> operands;
+  operands.clear();
+  if (traits.role == Role::kKernel) {
+    for_each_operand([](c10::StorageImpl& storage, bool written) {
+      operands.push_back({buffer_of(storage), size_of(storage), written});
+    });
+  }
+  auto begun = std::make_unique<Begun>();
+  Fault fault;
+  if (!runtime->begin(function.name(), operands.data(), operands.size(), fault)) {
+    return nullptr;
+  }
+  if (fault) {
+    const std::string cause = fault.cause;
+    if (renew_target(function, traits)) {
+      runtime->end();
+      return begin_operator(function, traits);
+    }
+    for_each_operand([&](c10::StorageImpl& storage, bool /*written*/) {
+      begun->barred.push_back(bars->bar(storage, cause.c_str()));
+    });
+  }
+  return begun;
+}
 
 std::unique_ptr<at::ObserverContext> on_start(const at::RecordFunction& function) {
   if (function.scope() == at::RecordScope::USER_SCOPE) {
@@ -141,18 +217,7 @@ std::unique_ptr<at::ObserverContext> on_start(const at::RecordFunction& function
   if (traits->role == Role::kCollective) {
     return begin_launch(function, *traits);
   }
-  thread_local std::vector<Operand> operands;
-  operands.clear();
-  if (traits->role == Role::kKernel) {
-    for_each_argument(function, *traits, [](const c10::IValue& argument, bool written) {
-      for_each_storage(argument, [&](c10::StorageImpl& storage) {
-        operands.push_back({buffer_of(storage), size_of(storage), written});
-      });
-    });
-  }
-  auto begun = std::make_unique<Begun>();
-  return runtime->begin(function.name(), operands.data(), operands.size()) ? std::move(begun)
-                                                                           : nullptr;
+  return begin_operator(function, *traits);
 }
 
 void on_end(const at::RecordFunction& function, at::ObserverContext* begun) {
@@ -162,6 +227,9 @@ void on_end(const at::RecordFunction& function, at::ObserverContext* begun) {
     // On the CPU, only a call that has ended or failed gives no work.
     collectives->launched(function, std::move(std::exchange(launch, nullptr)->pins), true);
   } else if (begun != nullptr) {
+    for (const c10::Storage& storage : static_cast<Begun*>(begun)->barred) {
+      bars->lift(storage);
+    }
     runtime->end();
   }
 }
@@ -204,6 +272,9 @@ void finish_export(void* context) {
   std::byte* const target =
       static_cast<std::byte*>(result->memory.get()) + misalignment(data.get());
   std::memcpy(target, data.get(), storage->nbytes());
+  if (runtime->check(buffer_of(*storage), false)) {
+    return;  // the copy may be of zeros, and the caller's own check says why
+  }
   Exported* const kept = result.release();
   kept->former = storage->set_data_ptr({target, kept, delete_exported, c10::DeviceType::CPU});
 }
@@ -227,8 +298,8 @@ extern "C" {
 void fam_torch_install(Runtime* given) {
   runtime = given;
   ordinary = c10::GetCPUAllocator();
-  collectives = new Collectives([](const auto& pin) { runtime->let_go(pin.address); },
-                                Collectives::Sign::kFuture);
+  bars = new Bars;
+  collectives = new Collectives(unpin, Collectives::Sign::kFuture);
   allocator = new Allocator;
   c10::SetCPUAllocator(allocator, UINT8_MAX);
 }
@@ -273,18 +344,32 @@ int fam_torch_owner(c10::StorageImpl* storage) {
   return deleter == ordinary->raw_deleter() || deleter == delete_exported ? 1 : 0;
 }
 
-// Moves a storage's bytes into the calling thread's pool. Returns null, or why it could not.
-const char* fam_torch_adopt(c10::StorageImpl* storage) {
-  const void* const data = storage->_mutable_data_ptr_no_checks().get();
-  const auto [buffer, failure, _] = runtime->copy_in(data, storage->nbytes(), misalignment(data));
-  if (buffer != nullptr) {
-    storage->set_data_ptr_noswap({static_cast<std::byte*>(buffer) + misalignment(data), buffer,
-                                  release, c10::DeviceType::CPU});
-    if (storage->allocator() == ordinary) {
-      storage->set_allocator(allocator);
-    }
+// As in Runtime.
+Fault fam_torch_check(c10::StorageImpl* storage, bool waits) {
+  return runtime->check(buffer_of(*storage), waits);
+}
+
+// Moves a storage's bytes into the calling thread's pool, or says why it could not.
+Fault fam_torch_adopt(c10::StorageImpl* storage) {
+  if (const Fault fault = fam_torch_check(storage, true)) {
+    return fault;
   }
-  return failure;
+  const void* const data = storage->_mutable_data_ptr_no_checks().get();
+  const auto [buffer, failure, code] =
+      runtime->copy_in(data, storage->nbytes(), misalignment(data));
+  if (buffer == nullptr) {
+    return {code, failure};
+  }
+  if (const Fault fault = fam_torch_check(storage, false)) {
+    runtime->release(buffer);
+    return fault;
+  }
+  storage->set_data_ptr_noswap({static_cast<std::byte*>(buffer) + misalignment(data), buffer,
+                                release, c10::DeviceType::CPU});
+  if (storage->allocator() == ordinary) {
+    storage->set_allocator(allocator);
+  }
+  return {};
 }
 
 // Moves a storage's bytes from a pool to ordinary memory, or keeps them where a collective has

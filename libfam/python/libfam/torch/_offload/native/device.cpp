@@ -38,10 +38,7 @@ class BlockRouter final : public Router {
       return nullptr;
     }
     const Allocation allocation = runtime_.allocate(size, stream, Observer::may_fail());
-    if (allocation.failure != nullptr) {
-      TORCH_CHECK_WITH(OutOfMemoryError, !allocation.is_out_of_memory, allocation.failure);
-      TORCH_CHECK(false, allocation.failure);
-    }
+    raise_failure_of(allocation);
     return allocation.buffer;
   }
 

@@ -6,11 +6,14 @@
 #include <ATen/record_function.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <memory>
 #include <string>
 #include <string_view>
 #include <unordered_map>
 #include <vector>
+
+#include "runtime.hpp"
 
 namespace fam::offload {
 
@@ -101,6 +104,15 @@ inline c10::StorageImpl& storage_of(const at::Tensor& tensor) {
 
 inline size_t size_of(const c10::StorageImpl& storage) {
   return static_cast<size_t>(storage.sym_nbytes().maybe_as_int().value_or(0));
+}
+
+// Unless it has succeeded.
+inline void raise_failure_of(const Allocation& allocation) {
+  if (allocation.failure != nullptr) {
+    TORCH_CHECK_WITH(OutOfMemoryError, allocation.code != ENOSPC && allocation.code != ENOMEM,
+                     allocation.failure);
+    TORCH_CHECK(false, allocation.failure);
+  }
 }
 
 // The calls of an optimizer's step() that this thread is in. No allocation may fail there, lest

@@ -18,7 +18,15 @@ struct Operand {
 struct Allocation {
   void* buffer = nullptr;
   const char* failure = nullptr;  // to be raised; valid until the thread's next call
-  bool is_out_of_memory = true;
+  int code = 0;                   // its errno
+};
+
+// Why a buffer cannot be used, or an operator must not run.
+struct Fault {
+  int code = 0;                 // an errno, or 0 for none
+  const char* cause = nullptr;  // valid until the thread's next call
+
+  explicit operator bool() const { return code != 0; }
 };
 
 // Calls concern the calling thread's offload block, or that of the buffer which they name. A thread
@@ -28,8 +36,12 @@ class Runtime {
   // Whether the calling thread has an open block, or is a guest of one.
   virtual bool serves_this_thread() noexcept = 0;
   // Begins an operator, or a part of the one that is open. If it returns true, end() must follow.
-  virtual bool begin(const char* name, const Operand* operands, size_t count) noexcept = 0;
+  // With a `fault`, the caller must keep the operator from its operands, and its allocations fail.
+  virtual bool begin(const char* name, const Operand* operands, size_t count,
+                     Fault& fault) noexcept = 0;
   virtual void end() noexcept = 0;
+  // For a use outside an operator: before it, when it `waits` for a link, and again after it.
+  virtual Fault check(const void* buffer, bool waits) noexcept = 0;
 
   // Unless it `may_fail`, it gives ordinary memory in place of a failure, which is kept for later.
   virtual Allocation allocate(size_t size, bool may_fail) noexcept = 0;

@@ -1,0 +1,23 @@
+// SPDX-License-Identifier: MIT
+// The faults of a tier, as opposed to its lack of room.
+#pragma once
+
+#include <cerrno>
+#include <string>
+#include <string_view>
+
+#include "base/error.hpp"
+
+namespace fam::pool {
+
+constexpr bool is_fault(int code) {
+  return code == ENOLINK || code == EHOSTDOWN || code == EHWPOISON || code == EKEYREVOKED ||
+         code == EROFS || code == ENODEV || code == EIO || code == ETIMEDOUT || code == EFAULT;
+}
+
+// Such as "tier 1 (node 1's HBM) has lost power".
+std::string describe_fault(int code, std::string_view tier);
+// The same, with a remedy.
+base::Error fault_error(int code, std::string_view tier);
+
+}  // namespace fam::pool
