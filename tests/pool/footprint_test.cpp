@@ -1,6 +1,14 @@
 // SPDX-License-Identifier: MIT
 // What a pool takes from its process: addresses, mappings, and RAM for what lies in a file.
+#include <fcntl.h>
 #include <libfam/step.h>
+#include <linux/filter.h>
+#include <linux/magic.h>
+#include <linux/seccomp.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/vfs.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -10,6 +18,7 @@
 #include <fstream>
 #include <random>
 #include <string>
+#include <thread>
 
 #include "fixture.hpp"
 
@@ -101,6 +110,66 @@ TEST_F(Footprint, MoreBuffersThanMappingsShareSlabs) {
     ASSERT_OK(release(buffer));
   }
   EXPECT_EQ(locate(alloc(size)).slab_size, size - 1 + kPage);
+}
+
+// Of those that the kernel has for whatever is mapped there.
+uint64_t pages_in_ram(Bytes buffer) {
+  std::vector<unsigned char> pages(buffer.size() / kPage);
+  EXPECT_EQ(::mincore(buffer.data(), buffer.size(), pages.data()), 0);
+  return std::ranges::count_if(pages, [](unsigned char page) { return (page & 1) != 0; });
+}
+
+bool has_direct_io(const char* directory) {
+  const int fd = ::open(directory, O_TMPFILE | O_RDWR | O_DIRECT, 0600);
+  struct statfs kind {};
+  const bool has = fd >= 0 && ::fstatfs(fd, &kind) == 0 && kind.f_type == EXT4_SUPER_MAGIC;
+  ::close(fd);
+  return has;
+}
+
+TEST_F(Footprint, MovesToAndFromAFileLeaveNothingInThePageCache) {
+  if (!has_direct_io(file(0).directory)) {
+    GTEST_SKIP() << "the temporary directory is not on ext4";
+  }
+  for (const fam_tier_options& top : {hbm(8 * kMiB), ddr(8 * kMiB)}) {
+    create({top, file(16 * kMiB)});
+    const Bytes buffer = alloc(5 * kMiB + kPage, 1);
+    ASSERT_OK(evict(buffer));
+    EXPECT_EQ(pages_in_ram(buffer), 0);
+    ASSERT_OK(prefetch(buffer));
+    EXPECT_TRUE(holds(buffer, 1));
+    ASSERT_OK(evict(buffer));  // onto its copy
+    EXPECT_EQ(pages_in_ram(buffer), 0);
+
+    fill(buffer, 2);  // where it lies, and so through the page cache
+    ASSERT_OK(prefetch(buffer));
+    EXPECT_TRUE(holds(buffer, 2));
+    fill(buffer, 3);
+    ASSERT_OK(evict(buffer));
+    EXPECT_TRUE(holds(buffer, 3));
+    destroy();
+  }
+}
+
+// As Docker's default profile does.
+TEST_F(Footprint, AFileTierNeedsNoIoUring) {
+  const auto forbid_and_move = [this] {
+    std::array<sock_filter, 4> filter = {{
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_io_uring_setup, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    }};
+    const sock_fprog program{filter.size(), filter.data()};
+    ASSERT_EQ(::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
+    ASSERT_EQ(::prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program), 0);
+    create({ddr(8 * kMiB), file(8 * kMiB)});
+    const Bytes buffer = alloc(5 * kMiB, 1);
+    ASSERT_OK(evict(buffer));
+    ASSERT_OK(prefetch(buffer));
+    EXPECT_TRUE(holds(buffer, 1));
+  };
+  std::thread(forbid_and_move).join();  // the filter binds it, and the threads that it starts
 }
 
 TEST_F(Footprint, ADissolvedBufferStaysInItsFileUntilItIsFreed) {

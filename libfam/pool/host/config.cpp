@@ -81,17 +81,17 @@ std::unique_ptr<Tier> make_tier(fam_fabric* fabric, const std::shared_ptr<CopyQu
   switch (kind) {
     case FAM_TIER_HBM:
       return with("own HBM",
-                  make_window_memory(fabric, queue, own_node(fabric), FAM_KIND_HBM, budget));
+                  make_window_memory(fabric, queue, own_node(fabric), FAM_KIND_HBM, budget, true));
     case FAM_TIER_PEER_HBM:
       if (tier.node == own_node(fabric)) {
         fail(EINVAL, "node {} is this one, not a peer; name another, or use FAM_TIER_HBM",
              tier.node);
       }
       return with(fmt::format("node {}'s HBM", tier.node),
-                  make_window_memory(fabric, queue, tier.node, FAM_KIND_HBM, budget));
+                  make_window_memory(fabric, queue, tier.node, FAM_KIND_HBM, budget, false));
     case FAM_TIER_POOLED_DDR:
       return with(fmt::format("node {}'s pooled DDR", tier.node),
-                  make_window_memory(fabric, queue, tier.node, FAM_KIND_DDR, budget));
+                  make_window_memory(fabric, queue, tier.node, FAM_KIND_DDR, budget, false));
     case FAM_TIER_DDR:
       return with("DDR", make_ordinary_memory(budget));
     case FAM_TIER_NUMA:

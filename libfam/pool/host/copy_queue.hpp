@@ -1,14 +1,19 @@
 // SPDX-License-Identifier: MIT
-// A pool's queue of the transfer engine. Failures are base::Error.
+// A pool's copies: by direct I/O between a file and the machine's own memory, and else by the
+// transfer engine. Failures are base::Error.
 #pragma once
 
 #include <libfam/transfer.h>
 
 #include <chrono>
 #include <cstdint>
+#include <list>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
+
+#include "pool/host/disk_queue.hpp"
 
 namespace fam::pool::host {
 
@@ -20,9 +25,19 @@ class CopyQueue {
   struct End {
     uint32_t handle = FAM_HANDLE_PROCESS;
     uint64_t offset = 0;
+    // For direct I/O, one of these at most.
+    int file = -1;
+    uint64_t file_offset = 0;
+    std::byte* memory = nullptr;
   };
 
   struct Copy {
+    // Takes a piece off its start.
+    Copy split(uint64_t most);
+    [[nodiscard]] bool is_direct() const {
+      return (to.file >= 0 && from.memory != nullptr) || (from.file >= 0 && to.memory != nullptr);
+    }
+
     End to;
     End from;
     uint64_t size = 0;
@@ -43,6 +58,20 @@ class CopyQueue {
   void close() noexcept;
 
  private:
+  struct Direct {
+    Copy copy;
+    uint64_t tag = 0;
+  };
+
+  void submit_to_engine(const Copy& copy, uint64_t tag);
+  void submit_to_disk(const Copy& copy, uint64_t tag);
+  size_t collect_from_engine(std::span<fam_completion> room, std::chrono::nanoseconds patience);
+  size_t collect_from_disk(std::span<fam_completion> room, std::chrono::nanoseconds patience);
+  Direct forget(uint64_t record);
+
+  std::optional<DiskQueue> disk_;  // from the first direct copy on
+  std::list<Direct> on_disk_;
+  size_t in_engine_ = 0;
   std::mutex closing_;  // keeps close() from remove()
   std::unique_ptr<fam_queue, decltype(&fam_queue_close)> queue_{nullptr, fam_queue_close};
 };

@@ -2,7 +2,9 @@
 // Tiers in a sparse file without a name: a memfd for ordinary memory, or a file on a disk.
 #include <fcntl.h>
 #include <linux/fs.h>
+#include <linux/magic.h>
 #include <sys/ioctl.h>
+#include <sys/vfs.h>
 
 #include <algorithm>
 #include <filesystem>
@@ -21,6 +23,13 @@ namespace {
 
 using base::kPageSize;
 
+// Says whether reads and writes now pass the page cache by. On tmpfs it is all that there is.
+bool make_direct(int fd) {
+  struct statfs kind {};
+  return ::fstatfs(fd, &kind) == 0 && kind.f_type != TMPFS_MAGIC &&
+         ::fcntl(fd, F_SETFL, ::fcntl(fd, F_GETFL) | O_DIRECT) == 0;
+}
+
 class FileMemory final : public Memory {
  public:
   // `directory` is empty for RAM.
@@ -35,7 +44,8 @@ class FileMemory final : public Memory {
               }),
         directory_(std::move(directory)),
         name_(std::move(name)),
-        node_(node) {
+        node_(node),
+        is_direct_(!directory_.empty() && make_direct(fd_.get())) {
     if (node_) {
       node_->require_room(size);
       view_.cover({0, kPageSize});  // so that a ban on binding shows at once
@@ -53,10 +63,13 @@ class FileMemory final : public Memory {
     }
   }
 
-  // Fresh RAM costs far more than the copy that fills it, so it is kept. On a disk, the kernel
-  // would go on to write out the dead bytes.
+  // Fresh RAM costs far more than the copy that fills it, and fresh blocks a change of the file
+  // system, so both are kept. From the page cache, the kernel would go on to write the dead bytes.
   void release(Run run) noexcept override {
-    if (!directory_.empty()) {
+    if (is_direct_) {
+      ::posix_fadvise(fd_.get(), static_cast<off_t>(run.offset), static_cast<off_t>(run.size),
+                      POSIX_FADV_DONTNEED);
+    } else if (!directory_.empty()) {
       trim(run);
     }
   }
@@ -76,10 +89,16 @@ class FileMemory final : public Memory {
     map_file(range, fd_.get(), offset, access);
   }
   [[nodiscard]] CopyQueue::End transfer_end(uint64_t offset) const override {
-    return {FAM_HANDLE_PROCESS, reinterpret_cast<uintptr_t>(view_.at(offset))};
+    return {.offset = reinterpret_cast<uintptr_t>(view_.at(offset)),
+            .file = is_direct_ ? fd_.get() : -1,
+            .file_offset = offset,
+            .memory = directory_.empty() ? view_.at(offset) : nullptr};
   }
 
-  void end_transfers() noexcept override { view_.clear(); }
+  void end_transfers() noexcept override {
+    view_.clear();
+    is_direct_ = false;
+  }
   void abandon() noexcept override {
     view_.abandon();
     fd_.reset();
@@ -122,6 +141,7 @@ class FileMemory final : public Memory {
   std::string directory_;
   std::string name_;
   std::optional<NumaNode> node_;
+  bool is_direct_;
   std::vector<bool> backed_;  // for each page, up to the highest ever committed
   uint64_t held_ = 0;
 };

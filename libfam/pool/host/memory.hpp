@@ -50,7 +50,8 @@ class Memory {
 };
 
 std::unique_ptr<Memory> make_window_memory(fam_fabric* fabric, std::shared_ptr<CopyQueue> queue,
-                                           uint32_t home, fam_kind kind, uint64_t size);
+                                           uint32_t home, fam_kind kind, uint64_t size,
+                                           bool is_near);
 std::unique_ptr<Memory> make_ordinary_memory(uint64_t size);
 std::unique_ptr<Memory> make_numa_memory(uint32_t node, uint64_t size);
 std::unique_ptr<Memory> make_file_memory(const std::string& directory, uint64_t size);

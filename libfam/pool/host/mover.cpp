@@ -16,6 +16,8 @@ namespace {
 // On the host, the call that submits this much executes it, so the engine needs no worker and the
 // mover takes one core.
 constexpr uint64_t kPieceSize = 256 * base::kKiB;
+// A disk has no such call, and is faster with few requests.
+constexpr uint64_t kDirectPieceSize = 2 * base::kMiB;
 constexpr uint32_t kPiecesOfMove = 8;
 // The second keeps the link busy while the first is mapped.
 constexpr size_t kActiveInLane = 2;
@@ -235,13 +237,10 @@ void Mover::submit_piece(Flight& flight) {
     flight.copy_began = now();
   }
   CopyQueue::Copy& rest = flight.copies.back();
-  const uint64_t size = std::min(rest.size, kPieceSize);
-  queue_.submit({rest.to, rest.from, size}, reinterpret_cast<uintptr_t>(&flight));
+  queue_.submit(rest.split(rest.is_direct() ? kDirectPieceSize : kPieceSize),
+                reinterpret_cast<uintptr_t>(&flight));
   ++flight.pieces;
   ++pieces_;
-  rest.to.offset += size;
-  rest.from.offset += size;
-  rest.size -= size;
   if (rest.size == 0) {
     flight.copies.pop_back();
   }
@@ -266,11 +265,15 @@ bool Mover::collect(Nanos patience) noexcept {
     Flight& flight = *reinterpret_cast<Flight*>(completion.tag);
     --flight.pieces;
     --pieces_;
-    flight.remap.times.copying = now() - flight.copy_began;
+    // Moves that share their lane's time are not each charged for all of it.
+    const Nanos before = std::exchange(completed_at_[flight.lane], now());
+    flight.remap.times.copying += completed_at_[flight.lane] - std::max(before, flight.copy_began);
     if (completion.status != 0 && !flight.error && !flight.stopped) {
       flight.error = error_of([&] {
         base::fail(-completion.status, "a move failed: {}",
-                   fam_transfer_explain(completion.status));
+                   completion.status == -ENOSPC || completion.status == -EDQUOT
+                       ? "the disk is full; make room, or lower the tier's budget"
+                       : fam_transfer_explain(completion.status));
       });
     }
   }

@@ -105,6 +105,7 @@ class Mover {
   Flights active_;
   Flights finished_;
   std::array<Nanos, kLanes> booked_until_{};
+  std::array<Nanos, kLanes> completed_at_{};  // its last piece
   uint32_t pieces_ = 0;
   Nanos silence_ = 0;  // waited for since the last completion
 };

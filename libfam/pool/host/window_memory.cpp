@@ -40,13 +40,14 @@ void reserve(int fd, uint64_t size) {
 
 class WindowMemory final : public Memory {
  public:
-  WindowMemory(Window window, std::shared_ptr<CopyQueue> queue, uint64_t size)
+  WindowMemory(Window window, std::shared_ptr<CopyQueue> queue, uint64_t size, bool is_near)
       : window_(std::move(window)),
         fd_(fabric::window_file(window_.get())),
         watch_(fabric::watch_faults(window_.get())),
         queue_(std::move(queue)),
         handle_(queue_->add(window_.get())),
         size_(size),
+        is_near_(is_near),
         view_(fd_, size) {
     fabric::keep_from_children(fd_);
   }
@@ -69,7 +70,7 @@ class WindowMemory final : public Memory {
     map_file(range, fd_, offset, access);
   }
   [[nodiscard]] CopyQueue::End transfer_end(uint64_t offset) const override {
-    return {handle_, offset};
+    return {.handle = handle_, .offset = offset, .memory = is_near_ ? view_.at(offset) : nullptr};
   }
 
   [[nodiscard]] fabric::FaultWatch* watch() const override { return watch_.get(); }
@@ -84,13 +85,15 @@ class WindowMemory final : public Memory {
   std::shared_ptr<CopyQueue> queue_;
   uint32_t handle_;
   uint64_t size_;
+  bool is_near_;  // no link lies on the way, so a disk may reach it past the engine
   FileView view_;
 };
 
 }  // namespace
 
 std::unique_ptr<Memory> make_window_memory(fam_fabric* fabric, std::shared_ptr<CopyQueue> queue,
-                                           uint32_t home, fam_kind kind, uint64_t size) {
+                                           uint32_t home, fam_kind kind, uint64_t size,
+                                           bool is_near) {
   const fam_create_options options{.struct_size = sizeof(options),
                                    .flags = FAM_CREATE_ON_NODE,
                                    .home = home,
@@ -101,7 +104,7 @@ std::unique_ptr<Memory> make_window_memory(fam_fabric* fabric, std::shared_ptr<C
   }
   Window owned(window, fam_window_close);
   reserve(fabric::window_file(window), size);
-  return std::make_unique<WindowMemory>(std::move(owned), std::move(queue), size);
+  return std::make_unique<WindowMemory>(std::move(owned), std::move(queue), size, is_near);
 }
 
 }  // namespace fam::pool::host
