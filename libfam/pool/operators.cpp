@@ -35,6 +35,7 @@ Operators::Operator& Operators::open(std::string_view name) {
   op.label = last_label_ = journal_.intern(name);
   op.losses = residency_.losses();
   op.misreads = residency_.misreads().count;
+  op.freed_loss.reset();
   op.in_excess = false;
   return op;
 }
@@ -44,6 +45,7 @@ void Operators::begin(std::string_view name, std::span<const Operand> operands) 
   if (outer != nullptr && outer->depth == kMaxDepth) {
     base::fail(EOVERFLOW, "operators nest {} deep; end each one that you begin", kMaxDepth);
   }
+  report_misreads();
   Operator& op = outer != nullptr ? *outer : open(name);
   const size_t kept = op.held.size();
   try {
@@ -293,6 +295,7 @@ void Operators::hold_new(Slab& slab) {
 void Operators::remove_slab(Slab& slab) noexcept {
   for (auto op = open_.begin(); slab.holds > 0 && op != open_.end(); ++op) {
     for (size_t count = std::erase(op->held, &slab); count > 0; --count) {
+      op->freed_loss = slab.loss ? slab.loss : op->freed_loss;
       op->bytes -= --slab.holds == 0 ? std::min(op->bytes, slab.size) : 0;
       migrator_.unpin(slab);
     }
@@ -343,12 +346,15 @@ std::exception_ptr Operators::lose_results(const Operator& op) noexcept try {
   if (!misread && residency_.losses() == op.losses) {
     return nullptr;
   }
-  const auto lost =
-      std::ranges::find_if(op.held, [](const Slab* slab) { return bool(slab->loss); });
-  if (lost == op.held.end() && !misread) {
+  std::optional<Loss> found = misread ? residency_.misreads().latest : op.freed_loss;
+  for (const Slab* const slab : op.held) {
+    found = slab->loss ? slab->loss : found;
+  }
+  if (!found) {
     return nullptr;
   }
-  const Loss cause = lost != op.held.end() ? *(*lost)->loss : residency_.misreads().latest;
+  const Loss cause = *found;
+  reported_misreads_ = misread ? residency_.misreads().count : reported_misreads_;
   for (Slab* const slab : op.held) {
     if (slab->pinned_for_stores) {
       residency_.lose(*slab, {cause.code, cause.tier, true, true});
@@ -359,6 +365,14 @@ std::exception_ptr Operators::lose_results(const Operator& op) noexcept try {
              base::quote(name_of(op)));
 } catch (...) {
   return std::current_exception();
+}
+
+void Operators::report_misreads() {
+  const auto& [count, loss] = residency_.misreads();
+  if (!any_open() && std::exchange(reported_misreads_, count) != count) {
+    base::fail(loss.code, "{}, and an access outside any operator got zeros; do not use its result",
+               describe_fault(loss.code, residency_.tier(loss.tier).name()));
+  }
 }
 
 void Operators::end_step() {

@@ -46,6 +46,8 @@ class Operators {
   // If a fault has struck the operator, it ends all the same, with all that it wrote lost, and this
   // throws.
   void end();
+  // Throws once for the accesses that got other bytes while no operator was open.
+  void report_misreads();
   // Open operators of other threads belong to no step from here on.
   void end_step();
   // Records a use for the last operator, so that plans provide for it. Nothing moves.
@@ -74,6 +76,7 @@ class Operators {
     uint64_t bytes = 0;
     uint64_t losses = 0;  // the pool's counts as it began
     uint64_t misreads = 0;
+    std::optional<Loss> freed_loss;  // of a slab that it held and has freed
     bool in_excess = false;
     std::vector<Slab*> held;  // each with a pin
     std::vector<Operand> operands;
@@ -111,6 +114,7 @@ class Operators {
   uint32_t last_label_ = 0;
   uint64_t withheld_ = 0;
   uint64_t listings_ = 0;
+  uint64_t reported_misreads_ = 0;
   uint64_t excess_operators_ = 0;
   uint64_t excess_bytes_ = 0;
   uint64_t largest_operator_ = 0;

@@ -116,7 +116,11 @@ void Residency::pin(Slab& slab, Intent intent) {
     if (slab.move && frozen()) {
       cancel(slab);
     } else if (slab.move) {
-      await(slab);
+      // It is as good where it lies, and the link may take an hour.
+      if (tier(slab.move->from()).stalls() || tier(slab.move->to()).stalls()) {
+        executor_.cancel(*slab.move);
+      }
+      wait(slab.move.get());
     } else {
       start(slab, slab.tier().index(), {.kind = Kind::kExpose});
       const Claim claim(slab);

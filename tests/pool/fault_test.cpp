@@ -189,6 +189,51 @@ TEST_F(Faults, PoisonThatWasClearedHasStillCostItsBuffer) {
   EXPECT_OK(release(lost));
 }
 
+TEST_F(Faults, ARevocationHidesNoPoison) {
+  create({hbm(2 * kBlock), peer(kMiB)});
+  const Bytes lost = alloc(kBlock, 1);
+  ASSERT_OK(evict(lost));
+  inject_in_tier(FAM_INJECT_REVOKE, 1, 0, 0);
+  poison_and_clear(1, 0);
+  inject_in_tier(FAM_INJECT_GRANT, 1, 0, 0);
+  EXPECT_EQ(check(lost), -EHWPOISON);
+}
+
+TEST_F(Faults, AnOperatorFailsForATemporaryThatItHasFreed) {
+  create({hbm(4 * kBlock), peer(kMiB)});
+  ASSERT_OK(begin("convolve"));
+  const Bytes scratch = alloc(kBlock, 1);
+  const Bytes output = alloc(kBlock, 2);
+  poison_and_clear(0, 0);
+  ASSERT_OK(release(scratch));
+  EXPECT_EQ(end(), -EHWPOISON);
+  EXPECT_EQ(check(output), -EHWPOISON);
+}
+
+TEST_F(Faults, ZerosThatStoodInBetweenOperatorsFailTheNext) {
+  create({hbm(2 * kBlock), peer(kMiB)});
+  ASSERT_OK(fam_pool_set_fault_handling(pool_, FAM_FAULTS_STAND_IN));
+  const Bytes far = alloc(kBlock, 1);
+  ASSERT_OK(evict(far));
+  inject(FAM_INJECT_POWER_LOSS);
+  EXPECT_FALSE(load_fails(far));
+  EXPECT_TRUE(refused(begin("unrelated"), EHOSTDOWN, "outside any operator got zeros"));
+  EXPECT_OK(begin("unrelated"));
+  EXPECT_OK(end());
+}
+
+TEST_F(Faults, APinInPlaceWaitsForNoEviction) {
+  create({hbm(2 * kBlock), peer(kMiB)});
+  ASSERT_OK(fam_pool_set_fault_handling(pool_, FAM_FAULTS_NONBLOCK));
+  const Bytes near = alloc(kBlock, 1);
+  inject(FAM_INJECT_LINK_DOWN, kHourMs);
+  ASSERT_EQ(evict(near), -EAGAIN);
+  ASSERT_OK(pin(near, FAM_PIN_IN_PLACE));
+  EXPECT_EQ(locate(near).tier, 0);
+  EXPECT_TRUE(holds(near, 1));
+  EXPECT_OK(unpin(near));
+}
+
 TEST_F(Faults, ACopyThatWasPoisonedIsWrittenAgain) {
   create({hbm(2 * kBlock), peer(kMiB)});
   const Bytes buffer = alloc(kBlock, 1);

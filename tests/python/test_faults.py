@@ -291,6 +291,42 @@ def test_an_operator_that_a_fault_strikes_loses_what_it_writes(admin, repaired):
         assert bits(other) == expected
 
 
+@torch.library.custom_op("fam_test::clone_after", mutates_args=[])
+def clone_after(source: torch.Tensor, action: int) -> torch.Tensor:
+    result = torch.empty_like(source)
+    addresses = result.data_ptr(), source.data_ptr()
+    ACTIONS[action]()
+    ctypes.memmove(*addresses, source.nbytes)
+    return result
+
+
+def test_a_result_outside_the_tiers_raises_too(admin):
+    model, _ = seeded()
+    ACTIONS[:] = [lambda: admin("inject", "poison", "--id", admin.window(0), 0)]
+    with pytest.raises(libfam.torch.TierError), admin.block(model, None) as tiers, tiers.paused():
+        result = clone_after(weights(model)[0], 0)
+    assert "result of a failure" in raises(USES["tolist"], result)
+
+
+def test_a_copy_that_fails_restores_nothing(admin):
+    model, _ = seeded()
+    with pytest.raises(libfam.torch.TierError), admin.block(model, None):  # noqa: PT012
+        admin.poison_and_clear(0, 1)
+        lost = weights(model)[0]
+        assert "must match" in raises(lost.copy_, torch.ones(5))
+        assert "poisoned" in raises(torch.sum, lost)
+    lost.fill_(2)
+    assert lost.eq(2).all()
+
+
+def test_a_compiled_model_raises_after_the_block(admin):
+    model = torch.compile(torch.nn.LayerNorm(4096).requires_grad_(False))
+    model(inputs := torch.randn(4096))
+    with pytest.raises(libfam.torch.TierError), admin.block(model, None):
+        admin.poison_and_clear(0, 1)
+    assert "poisoned" in raises(model, inputs)
+
+
 @pytest.mark.parametrize("backend", ["gloo", "fam"])
 def test_a_collective_sends_no_lost_tensor(admin, backend):
     model, optimizer = seeded()

@@ -114,8 +114,8 @@ int fam_pool_evict(fam_pool* pool, const void* address, uint32_t tier, uint32_t 
 int fam_pool_unpin(fam_pool* pool, const void* address);
 
 /*
- * Drops all clean copies and the copy for forked children, and gives the DDR and NUMA memory that
- * no buffer uses back to the system. A dissolved pool drops its recording, and keeps its counts.
+ * Drops all clean copies and the copy for forked children, and gives the DDR, NUMA memory and disk
+ * space that no buffer uses back. A dissolved pool drops its recording, and keeps its counts.
  */
 int fam_pool_trim(fam_pool* pool);
 
@@ -147,14 +147,15 @@ int fam_pool_dissolve(fam_pool* pool);
 int fam_pool_check(fam_pool* pool, const void* address);
 
 /*
- * fam_pool_alloc(), fam_pool_begin_operator() and fam_pool_dissolve() give -EAGAIN once they have
- * waited 0.1 s for a link that is down. The caller can see to its signals, and call again.
+ * Allocations, pins, evictions, fam_pool_begin_operator() and fam_pool_dissolve() give -EAGAIN once
+ * they have waited 0.1 s for a link that is down. The caller can see to its signals, and call
+ * again.
  */
 #define FAM_FAULTS_NONBLOCK (1u << 0)
 /*
  * A load or store that would get SIGBUS goes on with zeros, and its slab is lost. For code that
  * cannot be stopped, whose caller trusts nothing before fam_pool_end_operator() or fam_pool_check()
- * has succeeded.
+ * has succeeded. Outside an operator, the next fam_pool_check() or operator fails for it.
  */
 #define FAM_FAULTS_STAND_IN (1u << 1)
 

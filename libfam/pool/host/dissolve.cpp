@@ -45,6 +45,9 @@ void dissolve(Residency& residency) {
     for (auto next = slabs.begin(); next != slabs.end();) {
       Slab& slab = *next++;
       SlabMapping& mapping = SlabMapping::of(slab);
+      if (residency.notice_faults(); Impatience::is_active()) {
+        Residency::refuse_stall(tier);
+      }
       try {
         residency.require_intact(slab);
         if (!tier.directory().empty()) {

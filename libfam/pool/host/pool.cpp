@@ -128,6 +128,9 @@ void Pool::free(void* address) {
     base::fail(EINVAL, "{} is {} bytes into a buffer; free the address that was allocated", address,
                number(address) - found->first);
   }
+  if (!in_child_ && core_.operators.any_open()) {
+    core_.residency.notice_faults();  // an operator may have computed from it
+  }
   if (buffer.slab() != nullptr && (!in_child_ || !buffer.slab()->home)) {
     if (buffer.pins > 0 && !dissolving_) {
       base::fail(EBUSY, "the buffer at {} is pinned; unpin it first", address);
@@ -148,6 +151,7 @@ void Pool::pin(const void* address, Intent intent, bool in_place) {
     if (buffer->pins == UINT32_MAX) {
       base::fail(EOVERFLOW, "the buffer at {} has {} pins; unpin it", address, buffer->pins);
     }
+    const Impatience impatience(impatient_ && !in_place);
     naming_losses([&] {
       if (!in_place) {
         core_.migrator.raise(*buffer->slab(), 0, intent);
@@ -181,6 +185,7 @@ void Pool::evict(const void* address, std::optional<uint32_t> tier) {
   const auto held = lock();
   require_tier(tier.value_or(0));
   if (const Buffer* const buffer = find_movable(address)) {
+    const Impatience impatience(impatient_);
     naming_losses([&] { core_.migrator.lower(*buffer->slab(), tier); });
   }
 }
@@ -269,6 +274,9 @@ void Pool::check(const void* address) {
     return;
   }
   naming_losses([&] {
+    if (!in_child_) {
+      core_.operators.report_misreads();
+    }
     core_.residency.require_intact(*slab);
     if (!in_child_) {
       Residency::refuse_stall(slab->tier());

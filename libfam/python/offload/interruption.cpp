@@ -19,7 +19,7 @@ thread_local Raised raised;
 
 }  // namespace
 
-bool is_interrupted(bool keeps_exception) noexcept {
+bool is_interrupted(bool is_in_block) noexcept {
   if (raised.type != nullptr) {
     return true;
   }
@@ -28,10 +28,12 @@ bool is_interrupted(bool keeps_exception) noexcept {
   }
   const PyGILState_STATE state = PyGILState_Ensure();
   const bool has_raised = PyErr_CheckSignals() != 0;
-  if (has_raised && keeps_exception) {
+  if (has_raised) {
     PyErr_Fetch(&raised.type, &raised.value, &raised.traceback);
-  } else if (has_raised) {
-    PyErr_Clear();
+  }
+  // In a block that would strike its own code for leaving, before that has begun.
+  if (has_raised && !is_in_block) {
+    Py_AddPendingCall([](void* /*argument*/) { return take_interruption() ? -1 : 0; }, nullptr);
   }
   PyGILState_Release(state);
   return has_raised;

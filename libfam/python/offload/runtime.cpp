@@ -26,14 +26,23 @@ Session* own_session() noexcept {
 }
 
 // A library's own threads, such as Gloo's, have the kernel fill the tensors that they make.
+bool is_thread_of_python() noexcept { return PyGILState_GetThisThreadState() != nullptr; }
+
 std::shared_ptr<Session> host_of_this_thread() noexcept {
-  return PyGILState_GetThisThreadState() != nullptr ? Session::only() : nullptr;
+  return is_thread_of_python() ? Session::only() : nullptr;
 }
 
 bool begin_undeclared(std::span<const Operand> operands, Fault& fault) noexcept {
+  // Apart, since a signal's handler may run operators of its own during a wait.
+  std::vector<const void*> buffers;
   for (const Operand& operand : operands) {
-    if (operand.buffer != nullptr && !fault && !(fault = Session::check(operand.buffer, true))) {
-      undeclared.buffers.push_back(operand.buffer);
+    if (operand.buffer != nullptr) {
+      buffers.push_back(operand.buffer);
+    }
+  }
+  for (const void* const buffer : buffers) {
+    if (!fault && !(fault = Session::check(buffer, true))) {
+      undeclared.buffers.push_back(buffer);
     }
   }
   if (!fault && !operands.empty() && undeclared.failure.pending()) {
@@ -46,23 +55,24 @@ bool begin_undeclared(std::span<const Operand> operands, Fault& fault) noexcept 
   return true;
 }
 
-void end_undeclared() noexcept {
+Fault end_undeclared() noexcept {
   if (--undeclared.depth > 0) {
-    return;
+    return {};
   }
+  Fault fault;
   for (const void* const buffer : undeclared.buffers) {
-    if (const Fault fault = Session::check(buffer, false)) {
-      undeclared.failure.note(fault.code, fault.cause);
-    }
+    fault = fault ? fault : Session::check(buffer, false);
   }
   undeclared.buffers.clear();
   undeclared.host.reset();
+  return fault;
 }
 
 class Sessions final : public Runtime {
  public:
   bool serves_this_thread() noexcept override {
-    return own_session() != nullptr || host_of_this_thread();
+    return own_session() != nullptr || host_of_this_thread() ||
+           (is_thread_of_python() && !Session::is_any_open());
   }
 
   bool begin(const char* name, const Operand* operands, size_t count,
@@ -77,11 +87,14 @@ class Sessions final : public Runtime {
     return begin_undeclared({operands, count}, fault);
   }
 
-  void end() noexcept override {
-    if (undeclared.depth == 0) {
-      Session::of_this_thread()->end();
-    } else {
-      end_undeclared();
+  Fault end() noexcept override {
+    return undeclared.depth == 0 ? Session::of_this_thread()->end() : end_undeclared();
+  }
+
+  // A block's owner hears from its session.
+  void defer(Fault fault) noexcept override {
+    if (const Session* const session = own_session(); session == nullptr || session->is_paused()) {
+      undeclared.failure.note(fault.code, fault.cause);
     }
   }
 

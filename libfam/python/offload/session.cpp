@@ -141,6 +141,11 @@ std::shared_ptr<Session> Session::only() noexcept {
   return table().open.size() == 1 ? table().open.front() : nullptr;
 }
 
+bool Session::is_any_open() noexcept {
+  const std::scoped_lock held(table().mutex);
+  return !table().open.empty();
+}
+
 bool Session::close() {
   if (dissolved_ || stays_) {
     return true;
@@ -248,7 +253,7 @@ bool Session::declare(const char* name, Fault& fault) noexcept {
   };
   int status = patiently(begin);
   if (status != 0 && !fault_of(status)) {
-    note_failure(status);
+    note_failure(status, failure_);
     status = patiently(begin);
   }
   fault = fault_of(status);
@@ -256,20 +261,22 @@ bool Session::declare(const char* name, Fault& fault) noexcept {
   return status == 0;
 }
 
-void Session::end_in_pool() noexcept {
-  if (const int status = fam_pool_end_operator(pool()); status != 0) {
-    note_failure(status);
+Fault Session::end_in_pool() noexcept {
+  const int status = fam_pool_end_operator(pool());
+  if (status != 0) {
+    note_failure(status, failure_);
   }
+  return fault_of(status);
 }
 
-void Session::end() noexcept {
-  if (--depth_ == 0) {
-    if (declared_) {
-      end_in_pool();
-    }
-    refusal_.take();
-    operating_.unlock();
+Fault Session::end() noexcept {
+  if (--depth_ > 0) {
+    return {};
   }
+  const Fault fault = declared_ ? end_in_pool() : Fault{};
+  refusal_.take();
+  operating_.unlock();
+  return fault;
 }
 
 Fault Session::check(const void* buffer, bool waits) noexcept {
@@ -289,7 +296,7 @@ Allocation Session::allocate(size_t size, bool may_fail) noexcept {
   if (refusal_.pending()) {
     return refusal_.take_as_allocation();
   }
-  void* const buffer = failure_.pending() && may_fail ? nullptr : new_buffer(size);
+  void* const buffer = failure_.pending() && may_fail ? nullptr : new_buffer(size, failure_);
   return buffer != nullptr || !may_fail ? Allocation{buffer} : failure_.take_as_allocation();
 }
 
@@ -299,17 +306,23 @@ void* Session::allocate_for_guest(size_t size) noexcept {
     return nullptr;
   }
   const std::unique_lock idle(operating_, kGuestPatience);
-  return idle && is_open() && !is_paused() ? new_buffer(size, false) : nullptr;
+  // It waits for no link, since that would hold the owner up where it cannot see to signals.
+  void* address = nullptr;
+  return idle && is_open() && !is_paused() && fam_pool_alloc(pool(), size, 0, &address) == 0
+             ? enter(address, size)
+             : nullptr;
 }
 
-void* Session::new_buffer(size_t size, bool notes_failure) noexcept {
+void* Session::new_buffer(size_t size, DeferredFailure& failure) noexcept {
   void* address = nullptr;
   if (const int status = patiently([&] { return fam_pool_alloc(pool(), size, 0, &address); })) {
-    if (notes_failure) {
-      note_failure(status);
-    }
+    note_failure(status, failure);
     return nullptr;
   }
+  return enter(address, size);
+}
+
+void* Session::enter(void* address, size_t size) noexcept {
   try {
     const std::scoped_lock held(table().mutex);
     const Buffer buffer{shared_from_this(), size, operator_, true};
@@ -325,15 +338,21 @@ void* Session::new_buffer(size_t size, bool notes_failure) noexcept {
 }
 
 Allocation Session::copy_in(std::span<const std::byte> data, size_t offset) noexcept {
-  if (Fault fault; !begin("offload", {}, fault)) {
+  Fault fault;
+  if (!begin("offload", {}, fault)) {
     return {};
   }
-  const Allocation result = allocate(offset + data.size(), true);
-  if (result.buffer != nullptr) {
-    std::memcpy(static_cast<std::byte*>(result.buffer) + offset, data.data(), data.size());
+  // Its caller may pass over a failure of its own, but not over one that an operator has left.
+  DeferredFailure failure;
+  if (fault) {
+    failure_.note(fault.code, fault.cause);
+  }
+  auto* const buffer = static_cast<std::byte*>(new_buffer(offset + data.size(), failure));
+  if (buffer != nullptr) {
+    std::memcpy(buffer + offset, data.data(), data.size());
   }
   end();
-  return result;
+  return buffer != nullptr ? Allocation{buffer} : failure.take_as_allocation();
 }
 
 bool Session::release(void* buffer) noexcept {
@@ -371,7 +390,7 @@ bool Session::hold(const void* buffer) noexcept {
   Session& session = *record.session;
   const bool is_pinned = record.holds > 0 || record.settled;
   if (const int status = is_pinned ? 0 : session.pin_to_hold(buffer, record.size)) {
-    session.note_failure(status);
+    session.note_failure(status, session.failure_);
     return false;
   }
   session.held_bytes_ += record.holds++ == 0 ? record.size : 0;
@@ -415,9 +434,9 @@ bool Session::settle_if_held(const void* buffer) noexcept {
 }
 
 // The operator will run whatever we do, and in strict mode it might fault for ever.
-void Session::note_failure(int status) noexcept {
+void Session::note_failure(int status, DeferredFailure& failure) noexcept {
   const Fault fault = fault_of(status);
-  failure_.note(fault ? fault.code : ENOSPC, fault ? fault.cause : fam_last_error());
+  failure.note(fault ? fault.code : ENOSPC, fault ? fault.cause : fam_last_error());
   if (strict_ && !fault && !strictness_lifted_.exchange(true)) {
     fam_pool_set_strict(pool(), 0);
   }

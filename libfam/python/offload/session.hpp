@@ -38,6 +38,8 @@ class Session : public std::enable_shared_from_this<Session> {
   // The one that is open, or null if none or several are.
   static std::shared_ptr<Session> only() noexcept;
 
+  static bool is_any_open() noexcept;
+
   Session(const Fabric& fabric, const Settings& settings);
 
   // The buffers that remain become ordinary memory. If one is held, all stay where they lie. False
@@ -50,7 +52,7 @@ class Session : public std::enable_shared_from_this<Session> {
 
   // As in Runtime. Only the owner may call the first four.
   bool begin(const char* name, std::span<const Operand> operands, Fault& fault) noexcept;
-  void end() noexcept;
+  Fault end() noexcept;
   Allocation allocate(size_t size, bool may_fail) noexcept;
   Allocation copy_in(std::span<const std::byte> data, size_t offset) noexcept;
   static Fault check(const void* buffer, bool waits) noexcept;
@@ -82,10 +84,11 @@ class Session : public std::enable_shared_from_this<Session> {
 
   void collect(std::span<const Operand> operands);
   bool declare(const char* name, Fault& fault) noexcept;
-  void end_in_pool() noexcept;
-  void* new_buffer(size_t size, bool notes_failure = true) noexcept;
+  Fault end_in_pool() noexcept;
+  void* new_buffer(size_t size, DeferredFailure& failure) noexcept;
+  void* enter(void* address, size_t size) noexcept;
   int pin_to_hold(const void* buffer, size_t size) noexcept;
-  void note_failure(int status) noexcept;
+  void note_failure(int status, DeferredFailure& failure) noexcept;
   // These three need the table's lock.
   void shut() noexcept;
   int pin_all() noexcept;

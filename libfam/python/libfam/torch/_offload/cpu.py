@@ -27,6 +27,7 @@ def guard_for_good() -> contextlib.ExitStack:
     stack.enter_context(cpu_shim.observing())
     stack.enter_context(escapes.guarded())
     stack.enter_context(safetensors_writer.installed())
+    stack.enter_context(undispatched.guarded())
     return stack
 
 

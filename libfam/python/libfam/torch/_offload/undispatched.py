@@ -18,6 +18,8 @@ from typing import TYPE_CHECKING
 
 import torch
 
+from . import cpu_shim
+from .aliases import storage_of
 from .wrapping import Call, Wrappers
 
 if TYPE_CHECKING:
@@ -109,12 +111,23 @@ def _wrap_generated(graph: "CompiledFxGraph", stack: contextlib.ExitStack) -> No
     stack.enter_context(_sets.setdefault(name, wrappers).installed())
 
 
+def _storages_of(inputs: object) -> list[torch.UntypedStorage]:
+    values = inputs if isinstance(inputs, list | tuple) else ()
+    found = (storage_of(value) for value in values if isinstance(value, torch.Tensor))
+    return [storage for storage in found if storage is not None]
+
+
 def _running(run: Call) -> Call:
     @functools.wraps(run)
     def wrapper(graph: "CompiledFxGraph", *arguments: object) -> object:
         if _thread.stack:
             _wrap_generated(graph, _thread.stack)
-        return run(graph, *arguments)
+            return run(graph, *arguments)
+        # Its kernels are no operators here, and would take a lost tensor for zeros.
+        with contextlib.ExitStack() as stack:
+            for storage in _storages_of(arguments[0]):
+                stack.enter_context(cpu_shim.checked(storage))
+            return run(graph, *arguments)
 
     return wrapper
 
@@ -147,6 +160,11 @@ _wrappers = Wrappers(
         (torch._TorchCompileInductorWrapper, "__call__", _compiling),
     ]
 )
+
+
+def guarded() -> contextlib.AbstractContextManager[None]:
+    """For all threads, if the program has compiled anything so far."""
+    return _graphs.installed() if _GRAPHS in sys.modules else contextlib.nullcontext()
 
 
 @contextlib.contextmanager

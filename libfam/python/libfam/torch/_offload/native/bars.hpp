@@ -26,7 +26,9 @@ class Bars {
   // The caller keeps the result until it lifts the bar.
   c10::Storage bar(c10::StorageImpl& storage, const char* cause) {
     const std::scoped_lock held(mutex_);
-    if (counts_[&storage]++ == 0) {
+    Count& count =
+        counts_.try_emplace(&storage, Count{0, raises_for_address(storage)}).first->second;
+    if (count.bars++ == 0 && !count.stays) {
       storage.release_data_and_set_meta_custom_data_ptr_error_msg_(std::string("libfam: ") + cause);
     }
     return {c10::intrusive_ptr<c10::StorageImpl>::reclaim_copy(&storage)};
@@ -34,15 +36,30 @@ class Bars {
 
   void lift(const c10::Storage& barred) {
     const std::scoped_lock held(mutex_);
-    if (c10::StorageImpl* const storage = barred.unsafeGetStorageImpl(); --counts_[storage] == 0) {
+    c10::StorageImpl* const storage = barred.unsafeGetStorageImpl();
+    if (Count& count = counts_[storage]; --count.bars == 0) {
+      raises_for_address(*storage) = count.stays;
       counts_.erase(storage);
-      raises_for_address(*storage) = false;
+    }
+  }
+
+  // For good.
+  void condemn(c10::StorageImpl& storage, const std::string& cause) {
+    const std::scoped_lock held(mutex_);
+    storage.release_data_and_set_meta_custom_data_ptr_error_msg_("libfam: " + cause);
+    if (const auto found = counts_.find(&storage); found != counts_.end()) {
+      found->second.stays = true;
     }
   }
 
  private:
+  struct Count {
+    size_t bars = 0;
+    bool stays = false;  // it raised before the first, or was condemned since
+  };
+
   std::mutex mutex_;
-  std::unordered_map<const c10::StorageImpl*, size_t> counts_;
+  std::unordered_map<const c10::StorageImpl*, Count> counts_;
 };
 
 }  // namespace fam::offload

@@ -139,15 +139,17 @@ void unpin(const Collectives::Pin& pin) {
 }
 
 struct Begun final : at::ObserverContext {
+  bool needs_end = true;
   std::vector<c10::Storage> barred;
+  c10::StorageImpl* renewed = nullptr;  // an operand that has new memory,
+  c10::DataPtr former;                  // in place of this
 };
 
-// Gives new memory to a storage that a fault has taken, if the operator will write all of it from
-// sound ones. So load_state_dict() restores a model.
-bool renew_target(const at::RecordFunction& function, const Traits& traits) {
+// A storage that a fault has taken, if the operator will write all of it from sound ones.
+c10::StorageImpl* overwritten_loss(const at::RecordFunction& function, const Traits& traits) {
   if (traits.name != "aten::copy_" && traits.name != "aten::zero_" &&
       traits.name != "aten::fill_") {
-    return false;
+    return nullptr;
   }
   c10::StorageImpl* target = nullptr;
   bool has_sound_sources = true;
@@ -163,16 +165,12 @@ bool renew_target(const at::RecordFunction& function, const Traits& traits) {
       }
     });
   });
-  if (target == nullptr || !has_sound_sources || runtime->settle_if_held(buffer_of(*target))) {
-    return false;
-  }
-  // Ordinary memory, since the tiers may have failed. It joins them after the next update.
-  target->set_data_ptr_noswap(ordinary->allocate(size_of(*target)));
-  return true;
+  return target != nullptr && has_sound_sources && !runtime->settle_if_held(buffer_of(*target))
+             ? target
+             : nullptr;
 }
 
-std::unique_ptr<at::ObserverContext> begin_operator(const at::RecordFunction& function,
-                                                    const Traits& traits) {
+std::unique_ptr<Begun> begin_operator(const at::RecordFunction& function, const Traits& traits) {
   const auto for_each_operand = [&](const auto& visit) {
     for_each_argument(function, traits, [&](const c10::IValue& argument, bool written) {
       for_each_storage(argument, [&](c10::StorageImpl& storage) { visit(storage, written); });
@@ -192,15 +190,48 @@ std::unique_ptr<at::ObserverContext> begin_operator(const at::RecordFunction& fu
   }
   if (fault) {
     const std::string cause = fault.cause;
-    if (renew_target(function, traits)) {
+    // So load_state_dict() restores a model. The new memory joins the tiers after the next update.
+    if (c10::StorageImpl* const target = overwritten_loss(function, traits)) {
       runtime->end();
-      return begin_operator(function, traits);
+      c10::DataPtr former = target->set_data_ptr(ordinary->allocate(size_of(*target)));
+      begun = begin_operator(function, traits);
+      if (!begun) {
+        begun = std::make_unique<Begun>();
+        begun->needs_end = false;
+      }
+      begun->renewed = target;
+      begun->former = std::move(former);
+      return begun;
     }
     for_each_operand([&](c10::StorageImpl& storage, bool /*written*/) {
       begun->barred.push_back(bars->bar(storage, cause.c_str()));
     });
   }
   return begun;
+}
+
+// An operator that has raised has no outputs.
+void end_operator(const at::RecordFunction& function, Begun& begun) {
+  for (const c10::Storage& storage : begun.barred) {
+    bars->lift(storage);
+  }
+  if (begun.renewed != nullptr && function.outputs().empty()) {
+    begun.renewed->set_data_ptr_noswap(std::move(begun.former));
+  }
+  if (const Fault fault = begun.needs_end ? runtime->end() : Fault{}) {
+    const std::string cause = std::string("this tensor is the result of a failure: ") + fault.cause;
+    if (function.outputs().empty() || !function.outputs().front().isTensor()) {
+      runtime->defer(fault);
+    }
+    // A pool knows only of the results that lie in it, and only of its owner's.
+    for (const c10::IValue& output : function.outputs()) {
+      for_each_storage(output, [&](c10::StorageImpl& storage) {
+        if (!runtime->check(buffer_of(storage), false)) {
+          bars->condemn(storage, cause);
+        }
+      });
+    }
+  }
 }
 
 std::unique_ptr<at::ObserverContext> on_start(const at::RecordFunction& function) {
@@ -227,10 +258,7 @@ void on_end(const at::RecordFunction& function, at::ObserverContext* begun) {
     // On the CPU, only a call that has ended or failed gives no work.
     collectives->launched(function, std::move(std::exchange(launch, nullptr)->pins), true);
   } else if (begun != nullptr) {
-    for (const c10::Storage& storage : static_cast<Begun*>(begun)->barred) {
-      bars->lift(storage);
-    }
-    runtime->end();
+    end_operator(function, *static_cast<Begun*>(begun));
   }
 }
 
@@ -360,7 +388,8 @@ Fault fam_torch_adopt(c10::StorageImpl* storage) {
   if (buffer == nullptr) {
     return {code, failure};
   }
-  if (const Fault fault = fam_torch_check(storage, false)) {
+  Fault fault = fam_torch_check(storage, false);
+  if (fault || (fault = runtime->check(buffer, false))) {
     runtime->release(buffer);
     return fault;
   }

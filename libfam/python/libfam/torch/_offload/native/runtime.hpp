@@ -33,13 +33,17 @@ struct Fault {
 // of Python's that has no block is a guest of the process's, if only one is open.
 class Runtime {
  public:
-  // Whether the calling thread has an open block, or is a guest of one.
+  // Whether the calling thread has an open block, or is a guest of one; or is Python's, and none
+  // is.
   virtual bool serves_this_thread() noexcept = 0;
   // Begins an operator, or a part of the one that is open. If it returns true, end() must follow.
   // With a `fault`, the caller must keep the operator from its operands, and its allocations fail.
   virtual bool begin(const char* name, const Operand* operands, size_t count,
                      Fault& fault) noexcept = 0;
-  virtual void end() noexcept = 0;
+  // With a fault, the operator may have computed from zeros.
+  virtual Fault end() noexcept = 0;
+  // For a fault that no result can be marked with: the thread's next operator gets it.
+  virtual void defer(Fault fault) noexcept = 0;
   // For a use outside an operator: before it, when it `waits` for a link, and again after it.
   virtual Fault check(const void* buffer, bool waits) noexcept = 0;
 
