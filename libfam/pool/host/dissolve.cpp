@@ -16,7 +16,7 @@ void copy_out(Residency& residency, Slab& slab) {
     residency.require_intact(slab);
   };
   try {
-    SlabMapping::of(slab).dissolve();
+    SlabMapping::of(slab).dissolve(Runs::of(*slab.home));
   } catch (const base::Error& error) {
     require_intact();
     throw is_fault(error.code()) ? fault_error(error.code(), slab.tier().name()) : error;
@@ -27,14 +27,12 @@ void copy_out(Residency& residency, Slab& slab) {
 }  // namespace
 
 void dissolve(Residency& residency) {
-  constexpr uint64_t kTrimEvery = 64 * base::kMiB;
   while (residency.in_flight() > 0) {
     residency.wait();
   }
   residency.trim();
   // As many as it can, so that one lost tier takes no other's buffers with it.
   std::optional<Unreachable> failure;
-  uint64_t copied = 0;
   for (uint32_t index = 0; index < residency.tier_count(); ++index) {
     residency.set_closed(index, true);
     std::list<Slab>& slabs = residency.level(index).slabs;
@@ -42,6 +40,10 @@ void dissolve(Residency& residency) {
       residency.await_link(index);
     }
     MappedTier& tier = MappedTier::of(residency.tier(index));
+    if (!tier.retired()) {
+      tier.end_transfers();
+      tier.trim();
+    }
     for (auto next = slabs.begin(); next != slabs.end();) {
       Slab& slab = *next++;
       SlabMapping& mapping = SlabMapping::of(slab);
@@ -61,14 +63,6 @@ void dissolve(Residency& residency) {
         continue;
       }
       residency.detach(slab);
-      // Or a tier of ordinary memory would be held twice.
-      if (copied += slab.size; copied >= kTrimEvery) {
-        copied = 0;
-        tier.trim();
-      }
-    }
-    if (!tier.retired()) {
-      tier.end_transfers();
     }
     retire_empty_tiers(residency);
   }

@@ -84,6 +84,17 @@ void Runs::commit() const {
   }
 }
 
+void Runs::trim(Run part) const noexcept {
+  const std::scoped_lock held(mapped_tier().backing_);
+  for (uint64_t start = 0; const Run run : runs_) {
+    const uint64_t from = std::max(start, part.offset);
+    if (const uint64_t to = std::min(start + run.size, part.end()); from < to) {
+      mapped_tier().memory_->trim({run.offset + from - start, to - from});
+    }
+    start += run.size;
+  }
+}
+
 void Runs::map(std::span<std::byte> range, Access access) const {
   for (const Run run : runs_) {
     mapped_tier().memory_->map(range.first(run.size), run.offset, access);

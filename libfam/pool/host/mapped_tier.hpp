@@ -72,6 +72,8 @@ class Runs final : public Placement {
 
   // Backs it. This may be slow, and needs no lock.
   void commit() const;
+  // Gives back the memory behind a part of it, which is counted from its own start.
+  void trim(Run part) const noexcept;
   // If it throws, a part of the range may have been replaced.
   void map(std::span<std::byte> range, Access access) const;
 

@@ -3,6 +3,7 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "base/error.hpp"
@@ -52,29 +53,36 @@ void SlabMapping::fence_off(const Placement* home) noexcept {
   }
 }
 
-void SlabMapping::dissolve() {
+void SlabMapping::dissolve(const Runs& home) {
+  constexpr uint64_t kPiece = 8 * base::kMiB;
   install_fault_handler();
   engine::install_guard();
   const uint64_t size = bytes().size();
-  void* const fresh =
-      ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  auto* const fresh = static_cast<std::byte*>(
+      ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
   if (fresh == MAP_FAILED) {
     base::fail(ENOMEM, "the process has no memory for a copy of {}; free some, and try again",
                base::format_size(size));
   }
+  uint64_t done = 0;
   try {
-    ::madvise(fresh, size, MADV_POPULATE_WRITE);
     const fabric::SignalsBlocked signals;
     StoreGate::Closure closure(gate_);
-    // A lost tier must give an error, and no SIGBUS.
-    Copy copy{fresh, bytes()};
-    if (const int status = engine::guard(Copy::run, &copy); status != 0) {
-      base::fail(-status, "a copy failed: {}", fam_transfer_explain(status));
+    while (done < size) {
+      const std::span<std::byte> piece = bytes().subspan(done, std::min(kPiece, size - done));
+      ::madvise(&fresh[done], piece.size(), MADV_POPULATE_WRITE);
+      // A lost tier must give an error, and no SIGBUS.
+      Copy copy{&fresh[done], piece};
+      if (const int status = engine::guard(Copy::run, &copy); status != 0) {
+        base::fail(-status, "a copy failed: {}", fam_transfer_explain(status));
+      }
+      map_memory(piece, &fresh[done]);
+      home.trim({done, piece.size()});
+      done += piece.size();
     }
-    map_memory(bytes(), fresh);
     closure.remapped(Access::kReadWrite);
   } catch (...) {
-    ::munmap(fresh, size);
+    ::munmap(&fresh[done], size - done);
     throw;
   }
 }

@@ -25,8 +25,9 @@ class SlabMapping final : public Mapping {
   [[nodiscard]] std::span<std::byte> bytes() const { return range_.bytes(); }
   [[nodiscard]] StoreGate& gate() { return gate_; }
 
-  // Puts private memory with the same bytes behind it.
-  void dissolve();
+  // Puts private memory with the same bytes behind it, a piece at a time. Each piece of its home is
+  // given back at once, so that no byte takes RAM twice.
+  void dissolve(const Runs& home);
   // Instead: it stays where it lies, and takes that place from its slab.
   void keep(std::unique_ptr<Placement> home) noexcept { kept_ = std::move(home); }
   [[nodiscard]] const Placement* kept() const { return kept_.get(); }

@@ -61,7 +61,13 @@ class WindowMemory final : public Memory {
     view_.make_huge(pages);
   }
   void release(Run /*run*/) noexcept override {}
-  void trim(Run /*run*/) noexcept override {}
+  // On the host it is RAM, which the buffers that leave it need.
+  void trim(Run run) noexcept override {
+    if (is_ending_) {
+      ::fallocate(fd_, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, static_cast<off_t>(run.offset),
+                  static_cast<off_t>(run.size));
+    }
+  }
   [[nodiscard]] uint64_t held_bytes() const override {
     return base::round_up(size_, kHugePageSize);
   }
@@ -75,6 +81,7 @@ class WindowMemory final : public Memory {
 
   [[nodiscard]] fabric::FaultWatch* watch() const override { return watch_.get(); }
 
+  void end_transfers() noexcept override { is_ending_ = true; }
   void retire() noexcept override { queue_->remove(handle_); }
   void abandon() noexcept override { view_.abandon(); }
 
@@ -86,6 +93,7 @@ class WindowMemory final : public Memory {
   uint32_t handle_;
   uint64_t size_;
   bool is_near_;  // no link lies on the way, so a disk may reach it past the engine
+  bool is_ending_ = false;
   FileView view_;
 };
 
