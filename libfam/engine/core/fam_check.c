@@ -2,8 +2,9 @@
 /* Checks a descriptor, and finds its memory. Nothing here touches that memory. */
 #include "fam_job.h"
 
-#define KNOWN_FLAGS \
-  (FAM_DESC_FENCE | FAM_DESC_LINK | FAM_DESC_ASYNC | FAM_DESC_WAKE | FAM_DESC_IN_SWITCH)
+#define KNOWN_FLAGS                                                                       \
+  (FAM_DESC_FENCE | FAM_DESC_LINK | FAM_DESC_ASYNC | FAM_DESC_WAKE | FAM_DESC_IN_SWITCH | \
+   FAM_DESC_STREAM)
 
 enum field {
   DST = 1 << 0,

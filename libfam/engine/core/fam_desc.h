@@ -62,6 +62,7 @@ enum fam_desc_type {
 #define FAM_DESC_ASYNC (1u << 2)     /* never executed by the call that submits it */
 #define FAM_DESC_WAKE (1u << 3)      /* wakes the waiters on the 32-bit signal or atomic word */
 #define FAM_DESC_IN_SWITCH (1u << 4) /* a part of one multicast or reduction of the switch */
+#define FAM_DESC_STREAM (1u << 5)    /* its bytes are not worth a place in the caches */
 
 /* Little-endian, 80 bytes. Fields that an operation does not use must be zero. */
 struct fam_desc {

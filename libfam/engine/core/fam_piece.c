@@ -322,8 +322,8 @@ static uint64_t change_word(const struct fam_piece* piece, enum fam_desc_end end
 
 static bool streams(const struct fam_job* job) {
   /* Streamed stores to one address may pass each other, and a scatter's last must win. */
-  return job->bytes >= STREAM_BYTES && job->desc.length >= STREAM_ROW &&
-         job->desc.op != FAM_DESC_SCATTER;
+  return (job->bytes >= STREAM_BYTES || (job->desc.flags & FAM_DESC_STREAM) != 0) &&
+         job->desc.length >= STREAM_ROW && job->desc.op != FAM_DESC_SCATTER;
 }
 
 static int execute(void* argument) {

@@ -78,6 +78,8 @@ enum fam_type {
  * the switch. Copies of one src leave its port once. Reductions into one dst enter its port once.
  */
 #define FAM_TRANSFER_FLAG_IN_SWITCH (1u << 4)
+/* A hint: the bytes are not needed soon, so they may be stored past the processor's caches. */
+#define FAM_TRANSFER_FLAG_STREAM (1u << 5)
 
 /* Traffic classes. By default, the other five rank as the first. */
 #define FAM_CLASS_NORMAL 0

@@ -71,7 +71,9 @@ void CopyQueue::submit(const Copy& copy, uint64_t tag) {
 }
 
 void CopyQueue::submit_to_engine(const Copy& copy, uint64_t tag) {
+  // As a DMA engine would, it leaves the caches to the operators.
   const fam_transfer transfer{.op = FAM_TRANSFER_COPY,
+                              .flags = FAM_TRANSFER_FLAG_STREAM,
                               .tag = tag,
                               .length = copy.size,
                               .dst = copy.to.offset,
