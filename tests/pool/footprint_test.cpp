@@ -220,6 +220,12 @@ TEST_F(Footprint, ChildrenInARowShareOneCopyOnTheDisk) {
   EXPECT_EQ(lines.substr(0, lines.size() / 2), lines.substr(lines.size() / 2));
 }
 
+TEST_F(Footprint, APoolWithAFileCopiesItsHbmThereForAChild) {
+  create({hbm(kUnit), file(kMiB)});
+  const Bytes buffer = alloc(kUnit, 1);
+  EXPECT_EQ(in_child([&] { return is_paged_from_a_file(buffer) && holds(buffer, 1) ? 0 : 1; }), 0);
+}
+
 TEST_F(Footprint, AChildSeesNothingThatTheParentDoesLater) {
   std::mt19937 random(7);
   create({hbm(4 * kUnit), ddr(4 * kUnit), file(4 * kMiB)}, kUnit);

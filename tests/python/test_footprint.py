@@ -1,22 +1,27 @@
 # SPDX-License-Identifier: MIT
 """What a block takes from its process and its machine, and what it leaves behind."""
 
+import contextlib
 import ctypes
 import gc
 import os
 import resource
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import libfam.torch
 import pytest
 import torch
-from harness import DEADLINE, Switch, environment, run
+from harness import DEADLINE, ROOT, Switch, environment, run
 from torch.utils.data import DataLoader
 from training import compare, offload, seeded, steps
 
 from libfam import Tier
+
+sys.path.append(str(ROOT / "tools/fambench/pytorch"))
+import cgroup
 
 MIB = 1 << 20
 
@@ -98,6 +103,33 @@ def test_state_in_a_file_takes_no_ram_for_workers_or_after_the_block(tmp_path, s
     expected = (list(range(1, count, 4)), True)
     assert look() == expected
     assert in_workers() == [expected] * 2
+
+
+def live_through_a_job(directory):
+    """Its state is twice the budget, and the cap has no room for a second copy of that."""
+    lower = [Tier("file", "4G", directory=directory)]
+    with libfam.torch.offload(torch.nn.Module(), hbm=384 * MIB, lower=lower):
+        state = [torch.full([MIB], float(index)) for index in range(192)]
+        torch.save(state, path := Path(directory, "checkpoint"))
+        state = torch.load(path)
+        path.unlink()
+        assert (
+            next(iter(DataLoader([0], num_workers=1, collate_fn=lambda _: state[7][0].item()))) == 7
+        )
+    assert [tensor[-1].item() for tensor in state] == list(range(192))
+
+
+def test_no_phase_of_a_job_passes_a_real_cap():
+    with contextlib.ExitStack() as stack:
+        directory = stack.enter_context(tempfile.TemporaryDirectory(dir="/var/tmp"))
+        if run(["stat", "--file-system", "--format=%T", directory]).stdout.strip() == "tmpfs":
+            pytest.skip("/var/tmp is in RAM")
+        try:
+            group = stack.enter_context(cgroup.capped(768 * MIB))
+        except OSError as error:
+            pytest.skip(f"this user can make no control group: {error}")
+        join = ["sh", "-c", 'echo $$ >"$0" && exec "$@"', group / "cgroup.procs"]
+        in_a_new_process(live_through_a_job, directory, before=join)
 
 
 def test_a_kept_tensor_does_not_keep_the_record_of_its_block():

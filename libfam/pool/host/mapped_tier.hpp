@@ -28,7 +28,7 @@ class MappedTier final : public Tier {
   [[nodiscard]] CopyQueue::End transfer_end(uint64_t offset) const {
     return memory_->transfer_end(offset);
   }
-  [[nodiscard]] std::string_view directory() const { return memory_->directory(); }
+  [[nodiscard]] std::string_view directory() const { return memory_ ? memory_->directory() : ""; }
   void end_transfers() noexcept { memory_->end_transfers(); }
   // Gives all of its memory back. Nothing may lie in it.
   void retire() noexcept;

@@ -327,8 +327,11 @@ void Pool::begin(std::string_view name, std::span<const fam_operand> operands) {
   }
   operands_.clear();
   for (const fam_operand& operand : operands) {
-    if (const auto found = search(operand.address); found != buffers_.end()) {
-      operands_.push_back({found->second.slab(), access_for(operand.use)});
+    // By its page, since a search among very many buffers would take longer than a small operator.
+    const StoreGate* const gate = StoreGate::find(operand.address);
+    if (Slab* const slab = gate != nullptr ? gate->slab_in(events_) : nullptr;
+        slab != nullptr && !slab->freed) {
+      operands_.push_back({slab, access_for(operand.use)});
     }
   }
   const Impatience impatience(impatient_);
@@ -414,19 +417,12 @@ plan::Recording Pool::recording() {
   return core_.recording();
 }
 
-Pool::Index::iterator Pool::search(const void* address) {
+Pool::Index::iterator Pool::find(const void* address) {
   if (auto found = buffers_.upper_bound(number(address)); found != buffers_.begin()) {
     --found;
     if (number(address) - found->first < found->second.size) {
       return found;
     }
-  }
-  return buffers_.end();
-}
-
-Pool::Index::iterator Pool::find(const void* address) {
-  if (const auto found = search(address); found != buffers_.end()) {
-    return found;
   }
   base::fail(ENOENT, "{} is in no buffer of this pool; pass one that it allocated and still has",
              address);
@@ -464,6 +460,12 @@ void Pool::require_tiers() const {
 
 template <typename Visit>
 void Pool::for_each_in_tiers(Visit visit) {
+  // A pool that has a file is short of RAM, so the other tiers' copies go there too.
+  std::string_view fallback;
+  for (uint32_t index = core_.residency.tier_count(); index-- > 0;) {
+    const std::string_view directory = MappedTier::of(core_.residency.tier(index)).directory();
+    fallback = directory.empty() ? fallback : directory;
+  }
   const SlabMapping* last = nullptr;
   for (const auto& [address, buffer] : buffers_) {
     const Slab* const slab = buffer.slab();
@@ -473,7 +475,8 @@ void Pool::for_each_in_tiers(Visit visit) {
     }
     if (const Placement* home =
             slab != nullptr && slab->home ? slab->home.get() : mapping->kept()) {
-      visit(Snapshot::Source{mapping, MappedTier::of(home->tier()).directory()});
+      const std::string_view own = MappedTier::of(home->tier()).directory();
+      visit(Snapshot::Source{mapping, own.empty() ? fallback : own});
     }
   }
 }

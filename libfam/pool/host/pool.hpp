@@ -82,7 +82,6 @@ class Pool final : ForkSafe {
   template <typename Visit>
   void for_each_in_tiers(Visit visit);
 
-  Index::iterator search(const void* address);
   Index::iterator find(const void* address);
   // Null for ordinary memory, which never moves.
   Buffer* find_movable(const void* address);

@@ -27,7 +27,7 @@ void Remapper::close() noexcept {
 }
 
 std::unique_ptr<Mapping> Remapper::map(Slab& slab, bool eager) {
-  auto mapping = std::make_unique<SlabMapping>(Runs::of(*slab.home), events_);
+  auto mapping = std::make_unique<SlabMapping>(slab, events_);
   if (eager) {
     prefault(mapping->bytes());
   }

@@ -28,8 +28,9 @@ struct Copy {
 
 }  // namespace
 
-SlabMapping::SlabMapping(const Runs& home, GateEvents& events)
-    : range_(home.size()), gate_(bytes(), events) {
+SlabMapping::SlabMapping(Slab& slab, GateEvents& events)
+    : range_(slab.size), gate_(bytes(), events, slab) {
+  const Runs& home = Runs::of(*slab.home);
   home.commit();
   home.map(bytes(), Access::kReadWrite);
 }

@@ -11,7 +11,7 @@ namespace fam::pool::host {
 // While the slab moves, only the mover changes it.
 class SlabMapping final : public Mapping {
  public:
-  SlabMapping(const Runs& home, GateEvents& events);
+  SlabMapping(Slab& slab, GateEvents& events);
 
   static SlabMapping& of(const Slab& slab) { return static_cast<SlabMapping&>(*slab.mapping); }
 

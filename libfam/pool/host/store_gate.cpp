@@ -75,8 +75,8 @@ using Attempt = std::pair<const StoreGate*, uint64_t>;
 
 }  // namespace
 
-StoreGate::StoreGate(std::span<std::byte> range, GateEvents& events)
-    : range_(range), events_(events) {
+StoreGate::StoreGate(std::span<std::byte> range, GateEvents& events, Slab& slab)
+    : range_(range), events_(events), slab_(&slab) {
   enter(range_, this);
 }
 

@@ -12,6 +12,10 @@
 #include "pool/host/address_range.hpp"
 #include "pool/host/bell.hpp"
 
+namespace fam::pool {
+struct Slab;
+}  // namespace fam::pool
+
 namespace fam::pool::host {
 
 // What the fault handler tells a pool.
@@ -35,13 +39,18 @@ struct GateEvents {
 class StoreGate {
  public:
   // Starts open.
-  StoreGate(std::span<std::byte> range, GateEvents& events);
+  StoreGate(std::span<std::byte> range, GateEvents& events, Slab& slab);
   StoreGate(const StoreGate&) = delete;
   StoreGate& operator=(const StoreGate&) = delete;
   ~StoreGate();
 
   // The gate of the slab at an address, in any pool, or null.
   static StoreGate* find(const void* address) noexcept;
+
+  // Null unless it is in the pool that has these events. Not once that pool is dissolved.
+  [[nodiscard]] Slab* slab_in(const GateEvents& events) const {
+    return &events == &events_ ? slab_ : nullptr;
+  }
 
   // Waits for a move to end, then makes the slab writable; or for a shut gate to open. False if
   // the access can never succeed.
@@ -85,6 +94,7 @@ class StoreGate {
 
   std::span<std::byte> range_;
   GateEvents& events_;
+  Slab* slab_;
   std::atomic<State> state_ = kOpen;
   std::atomic<bool> shut_ = false;  // even while it is held
   std::atomic<bool> touched_ = false;

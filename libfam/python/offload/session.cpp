@@ -222,6 +222,9 @@ bool Session::begin(const char* name, std::span<const Operand> operands, Fault& 
 void Session::collect(std::span<const Operand> operands) {
   operands_.clear();
   foreign_.clear();
+  if (operands.empty()) {
+    return;
+  }
   const std::scoped_lock held(table().mutex);
   for (const Operand& operand : operands) {
     const auto found = table().buffers.find(operand.buffer);

@@ -3,7 +3,6 @@
 
 import atexit
 import contextlib
-import ctypes
 import functools
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -54,7 +53,6 @@ class CpuTiers:
         self._unmanaged_in_updates = 0  # of this step
         self._unmanaged_before_update = 0
         self._adopt(state.tensors())
-        ctypes.CDLL(None).malloc_trim(0)  # or malloc keeps much of what the model has left
         stack.enter_context(cpu_shim.observing())
         stack.callback(self._close)
         stack.enter_context(undispatched.declared())

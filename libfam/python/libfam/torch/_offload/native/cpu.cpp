@@ -6,6 +6,9 @@
 #include <c10/core/alignment.h>
 #include <c10/core/impl/COW.h>
 
+#include <malloc.h>
+
+#include <atomic>
 #include <cstring>
 #include <memory>
 #include <mutex>
@@ -307,6 +310,17 @@ void finish_export(void* context) {
   kept->former = storage->set_data_ptr({target, kept, delete_exported, c10::DeviceType::CPU});
 }
 
+// malloc keeps the holes that adopted storages leave between small objects, and an aligned request
+// of the same size does not fit them. A checkpoint would take its whole size in RAM.
+void trim_after(size_t freed) {
+  constexpr size_t kTrimEvery = size_t{32} << 20;
+  static std::atomic<size_t> untrimmed = 0;
+  if ((untrimmed += freed) >= kTrimEvery) {
+    untrimmed = 0;
+    ::malloc_trim(0);
+  }
+}
+
 struct Copy {
   c10::StorageImpl* storage;
   void* target;
@@ -398,6 +412,7 @@ Fault fam_torch_adopt(c10::StorageImpl* storage) {
   if (storage->allocator() == ordinary) {
     storage->set_allocator(allocator);
   }
+  trim_after(storage->nbytes());
   return {};
 }
 
