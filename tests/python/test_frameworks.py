@@ -273,9 +273,21 @@ def test_the_manuals_trainer(tmp_path):
     model, _ = seeded(gpt2)
     before, made = bits(model.state_dict()), trainer(model, tmp_path)
     given = {"model": model, "arguments": made.args, "dataset": made.train_dataset}
-    source = block("training.md", "transformers.Trainer(").replace("40GiB", "8MiB")
+    source = block("training.md", "40GiB").replace("40GiB", "8MiB")
     exec(source, given | {"libfam": libfam, "transformers": transformers})
     assert bits(model.state_dict()) != before
+
+
+@pytest.mark.filterwarnings("ignore:.*pin_memory")
+def test_the_manuals_model_that_is_larger_than_ram(tmp_path):
+    model, _ = seeded(gpt2)
+    model.save_pretrained(name := tmp_path / "model")
+    made = trainer(model, tmp_path)
+    given = {"name": name, "arguments": made.args, "dataset": made.train_dataset, "torch": torch}
+    source = block("training.md", "from_pretrained").replace("512MiB", "1MiB")
+    exec(source, given | {"libfam": libfam, "transformers": transformers})
+    saved = transformers.AutoModelForCausalLM.from_pretrained(made.args.output_dir)
+    assert bits(saved.state_dict()) != bits(model.cpu().state_dict())
 
 
 @pytest.mark.parametrize("search", [{}, {"do_sample": True}, {"num_beams": 2}], ids=str)

@@ -13,7 +13,7 @@ from language_model import save_tiny_gpt2
 from manual import as_checkout, block, run_session
 from manual_unrun import unknown_names, unrun_commands
 from ranks import in_processes
-from training import adam, bits, mlp, offload, steps
+from training import adam, batch, bits, mlp, offload, steps
 
 MIB = 1 << 20
 # For the examples' processes, as conftest.py does for this one.
@@ -69,6 +69,28 @@ def test_the_lower_tiers_serve_a_loop():
         steps(model, optimizer)
     assert tiers.stats().bytes_moved > 0
     assert bits(model.state_dict()) != before
+
+
+def test_several_processes_keep_the_same_weights(tmp_path):
+    store = f'"gloo", "{(tmp_path / "store").as_uri()}", rank=rank, world_size=2'
+    source = block("training.md", "DistributedDataParallel").replace('"gloo"', store)
+
+    def as_rank(rank):
+        os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+        torch.manual_seed(rank)
+        given = {"model": (model := mlp()), "optimizer": adam(model), "batches": [batch()] * 4}
+        execute(
+            source.replace("8GiB", "1MiB"),
+            libfam=libfam,
+            torch=torch,
+            dist=dist,
+            rank=rank,
+            **given,
+        )
+        dist.all_gather_object(states := [None, None], bits(model.state_dict()))
+        assert states[0] == states[1]
+
+    in_processes(2, as_rank)
 
 
 def test_the_backend_sums(switch):
