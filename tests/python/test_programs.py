@@ -59,18 +59,19 @@ def test_the_example_refuses_bad_input(finetune, tmp_path):
 def test_the_benchmark_has_fambenchs_rows_and_can_be_plotted(tmp_path):
     output = run("fambench-torch --model tiny --rounds 1 --json").stdout
     rows = json.loads(output)
-    assert [row["baseline_name"] for row in rows[:5]] == [
-        "plain PyTorch",
-        "synchronous swapping",
-        "LRU demand paging",
-        "plain PyTorch",
-        "activation checkpointing",
-    ]
-    assert "GB/s" in rows[0]["note"]
-    assert "moves 0 MiB" in rows[3]["note"]
+    notes = {
+        (row["case"].removeprefix("tiny, "), row["baseline_name"]): row["note"] for row in rows
+    }
+    assert rows[0]["baseline_name"] == "the kernel's paging"
+    assert "GB/s" in notes["a quarter of the need", "plain PyTorch"]
+    assert "moves 0 MiB" in notes["a budget that holds everything", "plain PyTorch"]
+    assert "plans" in notes["lengths from a half to all", "fixed lengths"]
+    for link in (0.5, 1, 2, 4):
+        for baseline in ("the link's bound", "synchronous swapping", "LRU demand paging"):
+            assert (f"a quarter at {link} GB/s", baseline) in notes
     for row in rows:
         assert list(row)[: len(KEYS)] == KEYS
-        if not row.get("infeasible"):
+        if not (row.get("infeasible") or row["note"].startswith("skipped")):
             assert row["ratio"] == pytest.approx(row["baseline"] / row["fam"])
     infeasible = [row for row in rows if row.get("infeasible")]
     assert [(row["budget_fraction"], row["fam"]) for row in infeasible] == [(0.1, None)] * 3

@@ -124,6 +124,14 @@ def test_a_report_never_replaces_its_recording(famctl, tmp_path):
     assert json.loads((tmp_path / "run.json").read_text()) == recording()
 
 
+def test_one_budget_can_be_asked_for(famctl):
+    def rows(*words):
+        output = famctl("budget", "run.json", "--json", *words, given=recording()).stdout
+        return json.loads(output)["rows"]
+
+    assert rows("--at", "5M") == [row for row in rows() if row["budget"] == 5 * MIB]
+
+
 def test_the_budget_follows_the_slowdown(famctl):
     # Room for k blocks keeps k - 2 for good, and fetches the others at 2 ms each.
     def answer(slowdown, set_aside=0):

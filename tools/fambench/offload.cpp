@@ -21,30 +21,23 @@ namespace {
 constexpr int kRounds = 7;
 constexpr int kSweepRounds = 3;
 constexpr std::array kFractions = {1.0, 0.5, 0.35, 0.25, 0.15, 0.1};
+// In bytes a second.
+constexpr uint64_t kLink = 1'000'000'000;
+constexpr std::array<uint64_t, 3> kOtherLinks = {500'000'000, 2'000'000'000, 4'000'000'000};
 constexpr const char* kWorkload = "C++ trainer";
 constexpr const char* kAllInHbm = "all in HBM";
 
 // What all runs share.
 class Bench {
  public:
-  // The link takes half of the compute time for what synchronous swapping moves at a quarter.
-  Bench() {
-    Trial swapping(fabric_, reference_, {.budget = budget(0.25), .policy = FAM_POLICY_SWAP});
-    Trial whole(fabric_, reference_, roomy());
-    take_turns(std::array{&swapping}, 1);
-    take_turns(std::array{&whole}, kSweepRounds);
-    link_ = static_cast<uint64_t>(swapping.bytes_moved() / (whole.seconds().median / 2));
-  }
-
   uint64_t budget(double fraction) {
     return static_cast<uint64_t>(fraction * static_cast<double>(reference_.need()));
   }
   // With room to spare, so that no slab is ever mapped anew.
   Trial::Setup roomy() { return {.budget = budget(1.25)}; }
-  [[nodiscard]] uint64_t link() const { return link_; }
 
-  Trial* add(Trial::Setup setup) {
-    setup.link = link_;
+  Trial* add(Trial::Setup setup, uint64_t link = kLink) {
+    setup.link = link;
     return &trials_.emplace_back(fabric_, reference_, setup);
   }
 
@@ -65,7 +58,6 @@ class Bench {
   OwnFabric own_;
   Fabric fabric_ = own_.attach();
   Reference reference_;
-  uint64_t link_ = 0;
   std::list<Trial> trials_;
 };
 
@@ -112,13 +104,12 @@ Rows run_quarter() {
   const auto mebibytes = [](uint64_t bytes) { return static_cast<double>(bytes) / base::kMiB; };
   const std::string name = "training in a quarter of the HBM";
   // What the baseline would take if a move cost nothing but the link's time.
-  const double ideal =
-      whole.seconds().median + swapping.bytes_moved() / static_cast<double>(bench.link());
-  return {
+  const double ideal = whole.seconds().median + swapping.bytes_moved() / static_cast<double>(kLink);
+  Rows rows = {
       figure("training's need", "MiB", mebibytes(bench.budget(1))),
       figure("training's largest operator", "MiB",
              mebibytes(stats(planned.pool()).largest_operator_bytes)),
-      figure("training's link", "GB/s", static_cast<double>(bench.link()) / 1e9),
+      figure("training's link", "GB/s", static_cast<double>(kLink) / 1e9),
       compare(name, planned, whole, kAllInHbm),
       compare(name, planned, swapping, "synchronous swapping"),
       cost(name, "ms", planned.seconds().median * 1e3, ideal * 1e3, "ideal swapping (computed)"),
@@ -126,6 +117,17 @@ Rows run_quarter() {
       compare(name, planned, recomputing, "activation checkpointing"),
       compare("synchronous swapping in a quarter", swapping, whole, kAllInHbm),
       compare("training with all in HBM", whole, plain, "ordinary memory")};
+  for (const uint64_t link : kOtherLinks) {
+    bench.clear();
+    const Trial& all = *bench.add(bench.roomy());
+    const Trial& ours = *bench.add({.budget = budget}, link);
+    const Trial& theirs = *bench.add({.budget = budget, .policy = FAM_POLICY_SWAP}, link);
+    bench.run(kRounds);
+    const std::string at = fmt::format("the same at {:g} GB/s", static_cast<double>(link) / 1e9);
+    rows.push_back(compare(at, ours, all, kAllInHbm));
+    rows.push_back(compare(at, ours, theirs, "synchronous swapping"));
+  }
+  return rows;
 }
 
 Row point(const std::string& policy, double fraction, const Trial* trial, const Trial& whole) {
@@ -146,7 +148,7 @@ Rows run_sweep() {
     return too_slow();
   }
   Bench bench;
-  Rows rows = {figure("the sweep's link", "GB/s", static_cast<double>(bench.link()) / 1e9)};
+  Rows rows = {figure("the sweep's link", "GB/s", static_cast<double>(kLink) / 1e9)};
   for (const double fraction : kFractions) {
     const uint64_t budget = bench.budget(fraction);
     const Trial& whole = *bench.add(bench.roomy());

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import collectives
 import serving
-from cases import CASES, FAMCTL, Bench, Row
+from cases import CASES, CASES_OF, FAMCTL, POLICIES, Bench, Row
 from runs import Failure, Setting
 from workloads import WORKLOADS
 
@@ -35,10 +35,13 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("name", nargs="?", choices=BENCHMARKS, default="offload")
     parser.add_argument("--ratings", type=Path, metavar="FILE", help="MovieLens, for `embedding`")
-    parser.add_argument("--model", nargs="+", choices=WORKLOADS, default=["gpt", "resnet"])
+    parser.add_argument("--model", nargs="+", choices=WORKLOADS, default=list(WORKLOADS)[:-1])
     parser.add_argument("--case", nargs="+", choices=CASES, default=list(CASES))
     parser.add_argument("--rounds", type=count, default=15, help="turns for each run (default 15)")
     parser.add_argument("--threads", type=count, default=1, help="that compute (default 1)")
+    parser.add_argument(
+        "--directory", type=Path, default=Path("/var/tmp"), help="on the disk for `capped`"
+    )
     parser.add_argument("--json", action="store_true", help="print a JSON array of rows")
     parser.add_argument(
         "--recordings", type=Path, metavar="DIRECTORY", help="save a step at a quarter there"
@@ -47,21 +50,35 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def offload(options: argparse.Namespace) -> Iterator[Row]:
-    if "sweep" in options.case and not FAMCTL.exists():
-        raise Failure(f"the sweep needs {FAMCTL}; run `make host`")
+    if not FAMCTL.exists():
+        raise Failure(f"the bounds need {FAMCTL}; run `make host`")
     if options.recordings:
         options.recordings.mkdir(parents=True, exist_ok=True)
     os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or the profiler reports its start and end
     # Optimizers import it on first use, which would take each run seconds.
     importlib.import_module("torch._dynamo")
     for workload in options.model:
-        with contextlib.ExitStack() as stack:
-            bench = Bench(Setting(workload, options.threads), options.rounds, stack)
-            yield from bench.targets(options.case, options.recordings)
-            if "checkpointing" in options.case:
-                yield from bench.checkpointing()
-            if "sweep" in options.case:
-                yield from bench.sweep()
+        if cases := CASES_OF[workload] & set(options.case):
+            with contextlib.ExitStack() as stack:
+                bench = Bench(Setting(workload, options.threads), options.rounds, stack)
+                yield from rows_of(bench, cases, options)
+
+
+def rows_of(bench: Bench, cases: set[str], options: argparse.Namespace) -> Iterator[Row]:
+    if "capped" in cases:
+        yield from bench.capped(options.directory)
+    if "quarter" in cases:
+        yield from bench.quarter(options.recordings)
+    if policies := [policy for policy in POLICIES if policy in cases]:
+        yield from bench.links(policies)
+    if "varying" in cases:
+        yield from bench.varying()
+    if "roomy" in cases:
+        yield from bench.roomy()
+    if "checkpointing" in cases:
+        yield from bench.checkpointing()
+    if "sweep" in cases:
+        yield from bench.sweep()
 
 
 BENCHMARKS: dict[str, Callable[[argparse.Namespace], Iterator[Row]]] = {

@@ -3,8 +3,10 @@
 
 import contextlib
 import ctypes
+import dataclasses
 import itertools
 import multiprocessing
+import random
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -12,6 +14,8 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Literal, TypeVar
 
+import cgroup
+import disk
 import libfam.torch
 import torch
 from workloads import make_trainer
@@ -21,6 +25,7 @@ Result = TypeVar("Result")
 
 DEADLINE_SECONDS = 900
 LEARNING_STEPS = 2  # the first makes the optimizer's state, and so is unlike the rest
+VARYING_LEARNING_STEPS = 30
 MAX_STEPS_TO_PLAN = 200
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
 
@@ -41,6 +46,13 @@ class Setting:
     policy: Policy = "planned"
     link: int | None = None
     segment: int = 0  # blocks to a checkpoint
+    lengths: tuple[float, float] = (1, 1)  # the range of a batch's, as shares of the longest
+    cap: int = 0  # on the process's memory
+    directory: Path | None = None  # of the lower tier, or of the tensors that the kernel pages
+
+    @property
+    def varies(self) -> bool:
+        return self.lengths[0] != self.lengths[1]
 
 
 @dataclass(frozen=True)
@@ -62,47 +74,56 @@ class Training:
 
     def __init__(self, setting: Setting, stack: contextlib.ExitStack) -> None:
         # By default malloc gives large blocks back, and plain PyTorch would pay for page faults.
-        libc = ctypes.CDLL(None)
-        libc.mallopt(M_MMAP_MAX, 0)
-        libc.mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
+        if not setting.cap:
+            libc = ctypes.CDLL(None)
+            libc.mallopt(M_MMAP_MAX, 0)
+            libc.mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
         torch.set_num_threads(setting.threads)
         self.setting = setting
         self.trainer = make_trainer(setting.workload, setting.segment)
         self.history: list[float] = []
+        self.lengths = random.Random(0)
         self.tiers: libfam.torch.Offload | None = None
         if setting.budget:
+            lower = libfam.Tier("ddr", "16GiB", link=setting.link)
+            if setting.directory:
+                lower = libfam.Tier("file", "16GiB", directory=setting.directory)
             block = libfam.torch.offload(
                 self.trainer.model,
                 self.trainer.optimizer,
                 hbm=setting.budget,
                 strict=True,
-                lower=[libfam.Tier("ddr", "8GiB", link=setting.link)],
+                lower=[lower],
                 policy=setting.policy,
             )
             self.tiers = stack.enter_context(block)
+        elif setting.directory:
+            disk.page_to(setting.directory, self.trainer.optimizer)
+            self.trainer = dataclasses.replace(self.trainer, keeps_gradients=True)
 
     def step(self) -> None:
-        self.history.append(self.trainer.step())
+        self.history.append(self.trainer.step(self.lengths.uniform(*self.setting.lengths)))
 
     def is_steady(self, before: libfam.torch.Stats, after: libfam.torch.Stats) -> bool:
         """Whether every step followed a plan. One that fits in HBM has none, and nor has LRU."""
         planned = after.planned_steps - before.planned_steps == after.steps - before.steps
         return planned or after.bytes_moved == before.bytes_moved or self.setting.policy == "lru"
 
-    def warm_up(self) -> None:
-        for _ in range(LEARNING_STEPS if self.tiers else 1):
-            self.step()
-        while self.tiers:
-            require(len(self.history) < MAX_STEPS_TO_PLAN, "the pool follows no plan")
-            before = self.stats()
-            self.step()
-            if self.is_steady(before, self.stats()):
-                break
+    def warm_up(self) -> bool:
+        """Takes a step, and says whether the run is ready to be timed."""
+        require(len(self.history) < MAX_STEPS_TO_PLAN, "the pool follows no plan")
+        before = self.tiers and self.tiers.stats()
+        self.step()
+        if self.setting.varies:
+            return len(self.history) >= VARYING_LEARNING_STEPS
+        return len(self.history) > LEARNING_STEPS and (
+            not before or self.is_steady(before, self.stats())
+        )
 
     def turn(self) -> Sample:
-        # Planned moves go on during the others' turns. A step that is not timed uses up that gain.
-        if self.tiers and self.setting.policy == "planned" and self.stats().bytes_moved:
-            self.step()
+        # During the others' turns, planned moves go on and caches go cold. A step that is not timed
+        # undoes both.
+        self.step()
         before = self.tiers and self.tiers.stats()
         start = time.perf_counter()
         self.step()
@@ -113,20 +134,21 @@ class Training:
         outside = (after.touches, after.excess_bytes, after.unmanaged_bytes)
         require(not any(outside), f"operands were used outside HBM: {after}")
         require(after.peak_hbm_bytes <= self.setting.budget, f"the budget was passed: {after}")
-        require(self.is_steady(before, after), f"a timed step followed no plan: {after}")
+        is_steady = self.setting.varies or self.is_steady(before, after)
+        require(is_steady, f"a timed step followed no plan: {after}")
         moved = after.bytes_moved - before.bytes_moved
         return Sample(seconds, moved, after.stall_seconds - before.stall_seconds)
 
     def peak_bytes(self) -> int:
-        """By PyTorch's own profiler, from the making of a model to the end of its second step."""
+        """Of the model, and by PyTorch's own profiler, of what its first two steps allocate."""
+        model = self.trainer.model
+        size = sum(tensor.nbytes for tensor in (*model.parameters(), *model.buffers()))
         with torch.autograd.profiler.profile(profile_memory=True) as profile:
-            trainer = make_trainer(self.setting.workload, self.setting.segment)
-            trainer.step()
-            trainer.step()
-            del trainer
+            self.step()
+            self.step()
         events = [e for e in profile.kineto_results.events() if e.name() == "[memory]"]
         events.sort(key=lambda event: event.start_ns())
-        return int(max(itertools.accumulate(event.nbytes() for event in events)))
+        return size + int(max(itertools.accumulate(event.nbytes() for event in events)))
 
     def losses(self, least: int = 0) -> list[float]:
         while len(self.history) < least:
@@ -178,25 +200,38 @@ class Run:
 
 @contextlib.contextmanager
 def started(setting: Setting) -> Iterator[Run]:
-    """By fork, which is safe because this process computes nothing."""
-    ours, theirs = multiprocessing.Pipe()
-    process = multiprocessing.get_context("fork").Process(
-        target=serve, args=(setting, theirs, ours), daemon=True
-    )
-    process.start()
-    theirs.close()
-    try:
+    """By fork, which is safe because this process computes nothing.
+
+    One with a cap begins afresh, since memory that it had inherited would not count.
+    """
+    with contextlib.ExitStack() as stack:
+        group = stack.enter_context(cgroup.capped(setting.cap)) if setting.cap else None
+        ours, theirs = multiprocessing.Pipe()
+        stack.callback(ours.close)
+        context = (
+            multiprocessing.get_context("spawn") if group else multiprocessing.get_context("fork")
+        )
+        process = context.Process(target=serve, args=(setting, theirs, ours), daemon=True)
+        process.start()
+        stack.callback(process.join, DEADLINE_SECONDS)
+        stack.callback(process.kill)
+        theirs.close()
+        if group:
+            (group / "cgroup.procs").write_text(str(process.pid))
         yield Run(setting, ours)
-    finally:
-        process.kill()
-        process.join(DEADLINE_SECONDS)
-        ours.close()
+
+
+def warm_up(runs: list[Run]) -> None:
+    """Gives all the same steps, until each is ready."""
+    while not all([run.call(Training.warm_up) for run in runs]):  # noqa: C419
+        pass
 
 
 def alternate(plain: Run, others: list[Run], rounds: int) -> None:
     """Gives each run new samples, one from each round, and checks that all compute the same."""
     # The plain run is in the middle, since the machine's speed drifts.
     runs = [*others[::2][::-1], plain, *others[1::2]]
+    warm_up(runs)
     for run in runs:
         run.samples = []
     for number in range(rounds):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import libfam.torch
 import torch
-from cases import Row
+from cases import Row, skipped
 from runs import require
 
 sys.path.append(str(Path(__file__).resolve().parents[2] / "examples"))
@@ -27,11 +27,6 @@ def _compare(
     ours, theirs = (min(times) * 1e3 for times in zip(*turns, strict=True))
     row = {"case": case, "unit": "ms", "fam": ours, "baseline": theirs, "baseline_name": against}
     return row | {"ratio": theirs / ours, "note": ""}
-
-
-def _skipped(case: str, against: str, why: str) -> Row:
-    row = {"case": case, "unit": "ms", "fam": None, "baseline": None, "baseline_name": against}
-    return row | {"ratio": None, "note": f"skipped: {why}"}
 
 
 def _lookups(name: str, stream: torch.Tensor, rounds: int) -> Iterator[Row]:
@@ -70,7 +65,7 @@ def embedding_rows(ratings_file: Path | None, rounds: int) -> Iterator[Row]:
     torch.set_num_threads(1)
     torch.manual_seed(0)
     if ratings_file is None:
-        yield _skipped("MovieLens", "torch.nn.EmbeddingBag", "give a file with --ratings")
+        yield skipped("MovieLens", "torch.nn.EmbeddingBag", "give a file with --ratings")
     else:
         yield from _lookups("MovieLens", ratings.read(ratings_file).films, 10 * rounds)
     draws = torch.rand(ZIPF_BATCHES * BAGS * BAG_SIZE, dtype=torch.float64)
@@ -85,7 +80,7 @@ def prefix_rows(rounds: int, model: str = LANGUAGE_MODEL) -> Iterator[Row]:
     try:
         engine = prefix_cache.Engine(model)
     except OSError:
-        yield _skipped(case, against, f"{model} cannot be loaded")
+        yield skipped(case, against, f"{model} cannot be loaded")
         return
     blocks = engine.model.config.max_position_embeddings // prefix_cache.BLOCK_TOKENS - 1
     torch.manual_seed(0)

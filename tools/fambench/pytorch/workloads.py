@@ -57,8 +57,34 @@ class Gpt(nn.Module):
         nn.init.normal_(self.tokens.weight, std=0.02)
 
     def forward(self, tokens: Tensor) -> Tensor:
-        x = self.norm(self.body(self.tokens(tokens) + self.positions))
+        x = self.norm(self.body(self.tokens(tokens) + self.positions[: tokens.shape[1]]))
         return functional.linear(x, self.tokens.weight).flatten(0, 1)
+
+
+class Pretrained(nn.Module):
+    def __init__(self, name: str) -> None:
+        import transformers
+
+        super().__init__()
+        transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+        self.body = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        logits: Tensor = self.body(tokens, use_cache=False).logits
+        return logits.flatten(0, 1)
+
+
+class Crumbs(nn.Module):
+    """Very many tensors that are so small that an operator's overhead is all of its time."""
+
+    def __init__(self, count: int, width: int) -> None:
+        super().__init__()
+        self.body = nn.ParameterList(torch.randn(width) / count for _ in range(count))
+
+    def forward(self, x: Tensor) -> Tensor:
+        for crumb in self.body:
+            x = x + crumb
+        return x
 
 
 def convolution(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> nn.Module:
@@ -97,44 +123,61 @@ class ResNet(nn.Module):
 
 @dataclass(frozen=True)
 class Trainer:
-    model: Gpt | ResNet
+    model: nn.Module
     optimizer: torch.optim.Optimizer
-    batch: Callable[[], tuple[Tensor, Tensor]]
+    batch: Callable[[float], tuple[Tensor, Tensor]]  # of a share of the longest length
+    keeps_gradients: bool = False
 
-    def step(self) -> float:
-        inputs, targets = self.batch()
+    def step(self, length: float = 1) -> float:
+        inputs, targets = self.batch(length)
         loss = functional.cross_entropy(self.model(inputs), targets)
         torch.autograd.backward(loss)
         self.optimizer.step()
-        self.optimizer.zero_grad()
+        self.optimizer.zero_grad(set_to_none=not self.keeps_gradients)
         return loss.item()
+
+
+def language_trainer(model: nn.Module, batch: int, context: int, vocabulary: int) -> Trainer:
+    def sample(length: float) -> tuple[Tensor, Tensor]:
+        tokens = torch.randint(vocabulary, (batch, round(context * length) + 1))
+        return tokens[:, :-1], tokens[:, 1:].flatten()
+
+    return Trainer(model, torch.optim.AdamW(model.parameters(), lr=3e-4), sample)
 
 
 def gpt(
     layers: int = 8, width: int = 192, batch: int = 5, context: int = 256, vocabulary: int = 1024
 ) -> Trainer:
-    def sample() -> tuple[Tensor, Tensor]:
-        tokens = torch.randint(vocabulary, (batch, context + 1))
-        return tokens[:, :-1], tokens[:, 1:].flatten()
+    return language_trainer(Gpt(layers, width, context, vocabulary), batch, context, vocabulary)
 
-    model = Gpt(layers, width, context, vocabulary)
-    return Trainer(model, torch.optim.AdamW(model.parameters(), lr=3e-4), sample)
+
+def smollm2() -> Trainer:
+    model = Pretrained("HuggingFaceTB/SmolLM2-135M").train()
+    return language_trainer(model, 1, 256, model.body.config.vocab_size)
+
+
+def crumbs(count: int = 10_000, width: int = 64) -> Trainer:
+    model = Crumbs(count, width)
+    optimizer = torch.optim.AdamW(model.parameters())
+    return Trainer(model, optimizer, lambda _: (torch.randn(1, width), torch.randint(width, (1,))))
 
 
 def resnet(batch: int = 32) -> Trainer:
     model = ResNet(depth=9)
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01, momentum=0.9, weight_decay=1e-4)
     return Trainer(
-        model, optimizer, lambda: (torch.randn(batch, 3, 32, 32), torch.randint(10, (batch,)))
+        model, optimizer, lambda _: (torch.randn(batch, 3, 32, 32), torch.randint(10, (batch,)))
     )
 
 
 # In "gpt-wide" the weights, gradients and Adam's state are most of the need, and not activations.
 # "tiny" only shows that the benchmark works. Its loss does not fit in a tenth of the need.
 WORKLOADS: dict[str, Callable[[], Trainer]] = {
+    "smollm2": smollm2,
     "gpt": gpt,
     "gpt-wide": lambda: gpt(layers=6, width=384, batch=2),
     "resnet": resnet,
+    "crumbs": crumbs,
     "tiny": lambda: gpt(layers=8, width=64, batch=4, context=64, vocabulary=576),
 }
 
@@ -142,5 +185,6 @@ WORKLOADS: dict[str, Callable[[], Trainer]] = {
 def make_trainer(workload: str, segment: int = 0) -> Trainer:
     torch.manual_seed(0)
     trainer = WORKLOADS[workload]()
-    trainer.model.body.segment = segment
+    if isinstance(trainer.model.body, Blocks):
+        trainer.model.body.segment = segment
     return trainer

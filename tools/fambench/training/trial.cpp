@@ -49,10 +49,8 @@ Trial::Trial(const Fabric& fabric, Reference& reference, const Setup& setup)
   losses_.push_back(network_.step());
   await_plan();
   // The first step of a plan puts the buffers where it wants them.
-  if (arena_.pool() && stats(pool()).plans > 0) {
-    losses_.push_back(network_.step());
-    await_plan();
-  }
+  losses_.push_back(network_.step());
+  await_plan();
 }
 
 void Trial::await_plan() const {
@@ -67,10 +65,8 @@ void Trial::await_plan() const {
 
 void Trial::time_step() {
   const auto counts = [&] { return arena_.pool() ? stats(pool()) : fam_pool_stats{}; };
-  // A plan's moves go on after its step, and would get the link for free while the others run.
-  if (setup_.policy == FAM_POLICY_PLANNED && counts().plans > 0) {
-    losses_.push_back(network_.step());
-  }
+  // While the others ran, a plan's moves had the link for free and the caches went cold.
+  losses_.push_back(network_.step());
   const fam_pool_stats before = counts();
   seconds_.push_back(seconds_of([&] { losses_.push_back(network_.step()); }));
   const fam_pool_stats after = counts();

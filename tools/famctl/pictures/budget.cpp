@@ -29,7 +29,7 @@ constexpr uint64_t kPrecision = 500;  // the answer is within one such part of t
 using Speed = std::optional<double>;
 
 struct Row {
-  uint64_t percent = 0;
+  double percent = 0;
   uint64_t budget = 0;
   bool infeasible = false;  // an operator does not fit
   std::array<Speed, kPolicies.size()> speeds;
@@ -48,8 +48,15 @@ class Study {
     return speed(budget, [&] { return plan::simulate(step_, plan::make_plan(step_)).time; });
   }
 
-  Row row(uint64_t percent) {
-    const uint64_t budget = need / 100 * percent + need % 100 * percent / 100;
+  Row row_at(uint64_t budget) {
+    return row(100 * static_cast<double>(budget) / static_cast<double>(need), budget);
+  }
+
+  Row row_at_share(uint64_t percent) {
+    return row(static_cast<double>(percent), need / 100 * percent + need % 100 * percent / 100);
+  }
+
+  Row row(double percent, uint64_t budget) {
     const auto swapping = [&] {
       return plan::simulate(step_, plan::make_synchronous_plan(step_)).time;
     };
@@ -137,7 +144,7 @@ std::string as_json(const Study& study, double slowdown, Answer answer,
       list.push_back({{"workload", "Simulated"},
                       {"policy", kPolicies.at(policy)},
                       {"budget", row.budget},
-                      {"budget_fraction", static_cast<double>(row.percent) / 100},
+                      {"budget_fraction", row.percent / 100},
                       {"speed", speed ? Json(*speed) : Json()},
                       {"infeasible", row.infeasible || !row.speeds[0]}});
     }
@@ -171,8 +178,8 @@ std::string as_table(const Study& study, double slowdown, Answer answer,
     const auto cell = [&](size_t policy) {
       return row.speeds.at(policy) ? fmt::format("{:.3f}", *row.speeds.at(policy)) : "-";
     };
-    text += line(fmt::format("{}%", row.percent), base::format_size(row.budget), cell(0), cell(1),
-                 cell(2), cell(3),
+    text += line(fmt::format("{:.0f}%", row.percent), base::format_size(row.budget), cell(0),
+                 cell(1), cell(2), cell(3),
                  !row.speeds[0]   ? "  the tiers are too small"
                  : row.infeasible ? "  an operator does not fit"
                                   : "");
@@ -199,6 +206,7 @@ void add_budget_command(cli::Command tool) {
   struct Arguments {
     std::string file;
     double slowdown = 0.05;
+    uint64_t at = 0;
     bool json = false;
   };
   const auto given = std::make_shared<Arguments>();
@@ -210,6 +218,7 @@ void add_budget_command(cli::Command tool) {
           [given](const std::string& word) { given->slowdown = parse_slowdown(word); },
           "How much longer a step may take than with everything in HBM; 5% by default")
       .value_name("N%");
+  command.size("--at", given->at, "List the speeds at this budget alone");
   command.flag("--json", given->json, "Print a JSON object, with sizes in bytes");
   command.footer("Example:\n  famctl budget run.json --slowdown 5%");
   command.action([given] {
@@ -221,9 +230,12 @@ void add_budget_command(cli::Command tool) {
     std::vector<Row> rows;
     rows.reserve(kPercents.size());
     for (const uint64_t percent : kPercents) {
-      rows.push_back(study.row(percent));
+      rows.push_back(study.row_at_share(percent));
     }
     const Answer answer = least_budget(study, rows, given->slowdown);
+    if (given->at != 0) {
+      rows = {study.row_at(given->at)};
+    }
     cli::print((given->json ? as_json : as_table)(study, given->slowdown, answer, rows));
     return 0;
   });
