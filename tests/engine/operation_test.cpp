@@ -29,6 +29,13 @@ TEST_F(Operations, CopyBetweenTwoRemoteWindowsIsOneDescriptor) {
   EXPECT_TRUE(same(other.bytes, peer_.bytes));
 }
 
+TEST_F(Operations, AStreamedCopyHasTheSameBytes) {
+  const Area other = make_area(1, kSize);
+  const fam_transfer copy = transfer::copy(other.at(3), peer_.at(3), kSize - 3);
+  EXPECT_EQ(status_of(with(copy, FAM_TRANSFER_FLAG_STREAM)), 0);
+  EXPECT_TRUE(same(other.bytes.subspan(3), peer_.bytes.subspan(3)));
+}
+
 TEST_F(Operations, LargeCopiesAndFillsReachUnalignedUntouchedMemory) {
   constexpr uint64_t kLarge = 20 * kMiB + 5;
   const Area source = make_area(1, kLarge + 3);

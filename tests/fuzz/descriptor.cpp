@@ -104,7 +104,7 @@ class Host {
     const auto handle = [this] { return static_cast<uint32_t>(input_->below(kReadOnly + 2)); };
     fam_desc desc{};
     desc.op = static_cast<uint8_t>(input_->below(FAM_DESC_OPS + 1));
-    desc.flags = static_cast<uint8_t>(input_->below(33));
+    desc.flags = static_cast<uint8_t>(input_->below(65));
     desc.traffic_class = static_cast<uint8_t>(input_->below(FAM_DESC_CLASSES + 1));
     desc.tag = input_->below(4);
     desc.type = static_cast<uint8_t>(maybe([this] { return input_->below(FAM_DESC_TYPES + 1); }));

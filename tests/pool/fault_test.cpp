@@ -2,6 +2,7 @@
 // The failure promise for a pool whose lower tier is a peer's HBM.
 #include <libfam/admin.h>
 
+#include <array>
 #include <atomic>
 #include <csignal>
 #include <future>
@@ -303,9 +304,9 @@ TEST_F(Faults, RandomPoisonIsNeverReadAsZeros) {
   constexpr uint64_t kPeer = 64 * kBlock;
   create({hbm(kHbm), peer(kPeer)}, kPage);
   std::mt19937_64 random(7);
-  std::vector<Value> values;
-  for (uint64_t seed = 0; seed < 24; ++seed) {
-    values.push_back({alloc((1 + random() % 8) * kPage, seed), seed});
+  std::array<Value, 24> values;
+  for (uint64_t seed = 0; seed < values.size(); ++seed) {
+    values.at(seed) = {alloc((1 + random() % 8) * kPage, seed), seed};
   }
   int poisoned = 0;
   int lost = 0;

@@ -112,12 +112,14 @@ FAULTS = {
 def test_a_step_raises_an_error_that_names_the_fault(admin, strict, fault, policy):
     strike, words = FAULTS[fault]
     model, optimizer = seeded()
-    with pytest.raises(RuntimeError) as caught:  # noqa: PT012
-        with admin.block(model, optimizer, strict=strict, policy=policy):
-            steps(model, optimizer)
-            strike(admin)
-            step(model, optimizer)
-            pytest.fail("the step has not raised")
+    with (
+        pytest.raises(RuntimeError) as caught,
+        admin.block(model, optimizer, strict=strict, policy=policy),
+    ):
+        steps(model, optimizer)
+        strike(admin)
+        step(model, optimizer)
+        pytest.fail("the step has not raised")
     assert_names(caught, words)
     assert words in caught.value.__notes__[-1]
 
@@ -132,20 +134,22 @@ def test_every_use_raises_in_the_block_and_after_it(admin, strict, fault):
             assert words in (raises(use, far) or ""), name
         assert torch.equal(near, torch.ones(64, 64))
 
-    with pytest.raises(libfam.torch.TierError) as caught:  # noqa: PT012
-        with admin.block(model, optimizer, strict=strict, policy="lru"):
-            far = torch.ones(64, 64)
-            steps(model, optimizer, 1)
-            near = torch.ones(64, 64)
-            room = torch.empty(BUDGET // 8)
-            del room
-            strike(admin)
-            assert_raising()
-            in_thread = []
-            thread = threading.Thread(target=lambda: in_thread.append(raises(torch.sum, far)))
-            thread.start()
-            thread.join()
-            assert words in in_thread[0]
+    with (
+        pytest.raises(libfam.torch.TierError) as caught,
+        admin.block(model, optimizer, strict=strict, policy="lru"),
+    ):
+        far = torch.ones(64, 64)
+        steps(model, optimizer, 1)
+        near = torch.ones(64, 64)
+        room = torch.empty(BUDGET // 8)
+        del room
+        strike(admin)
+        assert_raising()
+        in_thread = []
+        thread = threading.Thread(target=lambda: in_thread.append(raises(torch.sum, far)))
+        thread.start()
+        thread.join()
+        assert words in in_thread[0]
     assert_names(caught, words)
     assert pickle.loads(pickle.dumps(caught.value)).errno == caught.value.errno != errno.ENOSPC
     assert_raising()
@@ -171,7 +175,7 @@ def test_nothing_is_lost_behind_a_link_that_returns_late(admin, strict):
 def test_tensors_that_a_block_has_left_behind_a_link_return_with_it(admin):
     expected = plain_state(4)
     model, optimizer = seeded()
-    with pytest.raises(libfam.torch.TierError) as caught, admin.block(model, optimizer):  # noqa: PT012
+    with pytest.raises(libfam.torch.TierError) as caught, admin.block(model, optimizer):
         steps(model, optimizer, 4)
         FAULTS["link"][0](admin)
     assert caught.value.errno == errno.ENOLINK
@@ -205,7 +209,7 @@ def test_ctrl_c_ends_the_wait_for_a_link(admin, strict):
         os.kill(os.getpid(), signal.SIGINT)
 
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    with pytest.raises(KeyboardInterrupt), admin.block(model, optimizer, strict=strict):  # noqa: PT012
+    with pytest.raises(KeyboardInterrupt), admin.block(model, optimizer, strict=strict):
         steps(model, optimizer, 4)
         admin("inject", "link-down", 1, *HOUR)
         threading.Thread(target=press_once_it_waits).start()
@@ -253,7 +257,7 @@ def test_a_checkpoint_restores_a_model_whose_peer_lost_power(admin, strict):
 def test_one_poisoned_page_of_hbm_costs_one_tensor(admin):
     model, _ = seeded()
     expected = [tensor.tolist() for tensor in weights(model)]
-    with pytest.raises(libfam.torch.TierError) as caught, admin.block(model, None):  # noqa: PT012
+    with pytest.raises(libfam.torch.TierError) as caught, admin.block(model, None):
         admin.poison_and_clear(0, 1)
         assert "poisoned" in raises(torch.sum, weights(model)[0])
         assert [tensor.tolist() for tensor in weights(model)[1:]] == expected[1:]
@@ -283,7 +287,7 @@ def test_an_operator_that_a_fault_strikes_loses_what_it_writes(admin, repaired):
             admin("inject", fault, "--id", admin.window(0), 0)
 
     ACTIONS[:] = [poison]
-    with pytest.raises(libfam.torch.TierError, match="poisoned"), admin.block(model, None):  # noqa: PT012
+    with pytest.raises(libfam.torch.TierError, match="poisoned"), admin.block(model, None):
         copy_after(target, source, 0)
         with pytest.raises(RuntimeError, match=r"poisoned while the operator .*copy_after"):
             torch.ones(1)
@@ -310,7 +314,7 @@ def test_a_result_outside_the_tiers_raises_too(admin):
 
 def test_a_copy_that_fails_restores_nothing(admin):
     model, _ = seeded()
-    with pytest.raises(libfam.torch.TierError), admin.block(model, None):  # noqa: PT012
+    with pytest.raises(libfam.torch.TierError), admin.block(model, None):
         admin.poison_and_clear(0, 1)
         lost = weights(model)[0]
         assert "must match" in raises(lost.copy_, torch.ones(5))

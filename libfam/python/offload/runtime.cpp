@@ -41,7 +41,8 @@ bool begin_undeclared(std::span<const Operand> operands, Fault& fault) noexcept 
     }
   }
   for (const void* const buffer : buffers) {
-    if (!fault && !(fault = Session::check(buffer, true))) {
+    fault = fault ? fault : Session::check(buffer, true);
+    if (!fault) {
       undeclared.buffers.push_back(buffer);
     }
   }

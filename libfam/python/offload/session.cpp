@@ -246,7 +246,8 @@ void Session::collect(std::span<const Operand> operands) {
 bool Session::declare(const char* name, Fault& fault) noexcept {
   std::vector<fam_operand> operands = std::move(operands_);
   for (const void* const buffer : std::exchange(foreign_, {})) {
-    if ((fault = check(buffer, true))) {
+    fault = check(buffer, true);
+    if (fault) {
       return false;
     }
   }
@@ -456,11 +457,11 @@ void Session::pause() {
   const std::scoped_lock held(table().mutex);
   ++pauses_;
   if (const int status = is_open() ? pin_all() : 0) {
-    const Error error(-status, fam_last_error());
+    const std::string message = fam_last_error();
     if (--pauses_ == 0) {
       unpin_all();
     }
-    throw error;
+    throw Error(-status, message.c_str());
   }
 }
 

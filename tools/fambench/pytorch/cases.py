@@ -231,13 +231,11 @@ class Bench:
     def sweep(self) -> Iterator[Row]:
         for fraction in SWEEP:
             budget = math.ceil(self.need * fraction)
-            runs: dict[str, Run] = {}
-            with contextlib.ExitStack() as stack:
-                with contextlib.suppress(Infeasible):
-                    tried = {p: self.start(stack, budget=budget, policy=p) for p in POLICIES}
-                    alternate(self.plain, list(tried.values()), self.short_rounds)
-                    runs |= tried
-                    speed = bound(tried["planned"], budget)
+            runs: dict[Policy, Run] = {}
+            with contextlib.ExitStack() as stack, contextlib.suppress(Infeasible):
+                tried = {p: self.start(stack, budget=budget, policy=p) for p in POLICIES}
+                alternate(self.plain, list(tried.values()), self.short_rounds)
+                runs, speed = tried, bound(tried["planned"], budget)
             for name in POLICIES:
                 run = runs.get(name)
                 note = "" if run else "infeasible: an operator does not fit"

@@ -223,7 +223,7 @@ def started(setting: Setting) -> Iterator[Run]:
 
 def warm_up(runs: list[Run]) -> None:
     """Gives all the same steps, until each is ready."""
-    while not all([run.call(Training.warm_up) for run in runs]):  # noqa: C419
+    while not all([run.call(Training.warm_up) for run in runs]):
         pass
 
 

@@ -315,7 +315,7 @@ void finish_export(void* context) {
 void trim_after(size_t freed) {
   constexpr size_t kTrimEvery = size_t{32} << 20;
   static std::atomic<size_t> untrimmed = 0;
-  if ((untrimmed += freed) >= kTrimEvery) {
+  if (untrimmed.fetch_add(freed) + freed >= kTrimEvery) {
     untrimmed = 0;
     ::malloc_trim(0);
   }
@@ -402,8 +402,8 @@ Fault fam_torch_adopt(c10::StorageImpl* storage) {
   if (buffer == nullptr) {
     return {code, failure};
   }
-  Fault fault = fam_torch_check(storage, false);
-  if (fault || (fault = runtime->check(buffer, false))) {
+  const Fault of_source = fam_torch_check(storage, false);
+  if (const Fault fault = of_source ? of_source : runtime->check(buffer, false)) {
     runtime->release(buffer);
     return fault;
   }
