@@ -26,6 +26,7 @@ ONLY_ON_THE_CPU = {
     # A GPU has no arrays, no file tiers and no touches.
     "test_a_function_that_goes_through_numpy",
     "test_a_file_tier_on_a_full_disk",
+    "test_the_manuals_model_that_is_larger_than_ram",
     "test_a_missing_compiler_is_named",
     # It behaves otherwise there, as test_offload*.py and test_soft_*.py show.
     "test_a_bad_setting",

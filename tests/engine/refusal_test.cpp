@@ -125,7 +125,7 @@ TEST_F(Refusals, AWriteToAReadOnlyWindowThatIsMappedWritableToo) {
 
 TEST_F(Refusals, AnUnknownOperationFlagTypeOrClass) {
   EXPECT_TRUE(refused(EOPNOTSUPP, but(copy(), &fam_transfer::op, FAM_TRANSFER_POOL + 1)));
-  EXPECT_TRUE(refused(EINVAL, with(copy(), 1U << 5)));
+  EXPECT_TRUE(refused(EINVAL, with(copy(), 1U << 7)));
   EXPECT_TRUE(refused(EINVAL, with(copy(), FAM_TRANSFER_FLAG_WAKE)));
   EXPECT_TRUE(refused(EINVAL, but(copy(), &fam_transfer::traffic_class, FAM_CLASSES)));
   EXPECT_TRUE(refused(
