@@ -47,19 +47,18 @@ class Faults : public LoopTest {
     EXPECT_OK(fam_inject(fabric_, &injection));
   }
 
-  // Of the pool that was created last.
+  // Of the pool that was created last, which has two.
   void inject_in_tier(fam_injection_type type, uint32_t tier, uint64_t offset, uint64_t length) {
     std::set<uint64_t> windows;
     const auto visit = [](const fam_holder_info* holder, void* all) {
-      if (holder->pid == static_cast<uint32_t>(::getpid())) {
-        static_cast<std::set<uint64_t>*>(all)->insert(holder->window);
-      }
+      static_cast<std::set<uint64_t>*>(all)->insert(holder->window);
       return 0;
     };
     ASSERT_OK(fam_holder_list(fabric_, visit, &windows));
+    ASSERT_GE(windows.size(), 2);
     const fam_injection injection{.struct_size = sizeof(injection),
                                   .type = type,
-                                  .window = *std::next(windows.begin(), tier),
+                                  .window = *std::prev(windows.end(), 2 - tier),
                                   .offset = offset,
                                   .length = length};
     EXPECT_OK(fam_inject(fabric_, &injection));
