@@ -41,4 +41,8 @@ base::Error fault_error(int code, std::string_view tier) {
   return {code, fmt::format("{}; {}", describe_fault(code, tier), remedy_for(code))};
 }
 
+base::Error naming_tier(const base::Error& error, std::string_view tier) {
+  return is_fault(error.code()) ? fault_error(error.code(), tier) : error;
+}
+
 }  // namespace fam::pool

@@ -19,5 +19,7 @@ constexpr bool is_fault(int code) {
 std::string describe_fault(int code, std::string_view tier);
 // The same, with a remedy.
 base::Error fault_error(int code, std::string_view tier);
+// A failed copy knows nothing of tiers. Any error but a fault stays as it is.
+base::Error naming_tier(const base::Error& error, std::string_view tier);
 
 }  // namespace fam::pool

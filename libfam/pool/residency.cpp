@@ -12,15 +12,11 @@ using Kind = Move::Kind;
 
 namespace {
 
-// A failed transfer knows nothing of tiers.
 std::exception_ptr naming(const Tier& tier, const std::exception_ptr& error) noexcept {
   try {
     std::rethrow_exception(error);
   } catch (const base::Error& cause) {
-    if (is_fault(cause.code())) {
-      return std::make_exception_ptr(fault_error(cause.code(), tier.name()));
-    }
-    return error;
+    return std::make_exception_ptr(naming_tier(cause, tier.name()));
   } catch (...) {
     return error;
   }

@@ -19,7 +19,7 @@ void copy_out(Residency& residency, Slab& slab) {
     SlabMapping::of(slab).dissolve(Runs::of(*slab.home));
   } catch (const base::Error& error) {
     require_intact();
-    throw is_fault(error.code()) ? fault_error(error.code(), slab.tier().name()) : error;
+    throw naming_tier(error, slab.tier().name());
   }
   require_intact();
 }

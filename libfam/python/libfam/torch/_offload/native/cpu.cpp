@@ -101,6 +101,15 @@ void for_each_storage(const c10::IValue& argument, const Visit& visit) {
   });
 }
 
+// Calls `visit` with each storage of an operator's arguments, and whether it is written.
+template <typename Visit>
+void for_each_operand(const at::RecordFunction& function, const Traits& traits,
+                      const Visit& visit) {
+  for_each_argument(function, traits, [&](const c10::IValue& argument, bool written) {
+    for_each_storage(argument, [&](c10::StorageImpl& storage) { visit(storage, written); });
+  });
+}
+
 // Gives the buffer, or null if no open block has the storage.
 const void* hold(c10::StorageImpl& storage) {
   if (c10::impl::cow::is_cow_data_ptr(storage._mutable_data_ptr_no_checks())) {
@@ -118,16 +127,14 @@ const void* hold(c10::StorageImpl& storage) {
 std::unique_ptr<at::ObserverContext> begin_launch(const at::RecordFunction& function,
                                                   const Traits& traits) {
   auto begun = std::make_unique<Launch>();
-  for_each_argument(function, traits, [&](const c10::IValue& argument, bool) {
-    for_each_storage(argument, [&](c10::StorageImpl& storage) {
-      if (const Fault fault = runtime->check(buffer_of(storage), true)) {
-        begun->pins.push_back({.storage = bars->bar(storage, fault.cause)});
-      } else if (const void* const buffer = hold(storage)) {
-        begun->pins.push_back(
-            {.storage = c10::Storage(c10::intrusive_ptr<c10::StorageImpl>::reclaim_copy(&storage)),
-             .address = buffer});
-      }
-    });
+  for_each_operand(function, traits, [&](c10::StorageImpl& storage, bool /*written*/) {
+    if (const Fault fault = runtime->check(buffer_of(storage), true)) {
+      begun->pins.push_back({.storage = bars->bar(storage, fault.cause)});
+    } else if (const void* const buffer = hold(storage)) {
+      begun->pins.push_back(
+          {.storage = c10::Storage(c10::intrusive_ptr<c10::StorageImpl>::reclaim_copy(&storage)),
+           .address = buffer});
+    }
   });
   launch = begun.get();
   return begun;
@@ -174,15 +181,10 @@ c10::StorageImpl* overwritten_loss(const at::RecordFunction& function, const Tra
 }
 
 std::unique_ptr<Begun> begin_operator(const at::RecordFunction& function, const Traits& traits) {
-  const auto for_each_operand = [&](const auto& visit) {
-    for_each_argument(function, traits, [&](const c10::IValue& argument, bool written) {
-      for_each_storage(argument, [&](c10::StorageImpl& storage) { visit(storage, written); });
-    });
-  };
   thread_local std::vector<Operand> operands;
   operands.clear();
   if (traits.role == Role::kKernel) {
-    for_each_operand([](c10::StorageImpl& storage, bool written) {
+    for_each_operand(function, traits, [](c10::StorageImpl& storage, bool written) {
       operands.push_back({buffer_of(storage), size_of(storage), written});
     });
   }
@@ -206,7 +208,7 @@ std::unique_ptr<Begun> begin_operator(const at::RecordFunction& function, const 
       begun->former = std::move(former);
       return begun;
     }
-    for_each_operand([&](c10::StorageImpl& storage, bool /*written*/) {
+    for_each_operand(function, traits, [&](c10::StorageImpl& storage, bool /*written*/) {
       begun->barred.push_back(bars->bar(storage, cause.c_str()));
     });
   }
